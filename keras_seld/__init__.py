@@ -1,0 +1,88 @@
+"""Sound event localization and detection with Keras 3.
+
+Names are imported on first use, so that work which needs no Keras does not wait for it.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from keras_seld import layers
+    from keras_seld.config import Config
+    from keras_seld.corpus.checks import check_dataset
+    from keras_seld.data.datasets import make_dataset, make_py_dataset
+    from keras_seld.errors import SELDError, SELDWarning
+    from keras_seld.events import Events
+    from keras_seld.export import export_model
+    from keras_seld.inference import model_info, predict
+    from keras_seld.io.event_lists import write_event_list
+    from keras_seld.io.labels import read_labels, write_labels
+    from keras_seld.losses import ADPITLoss
+    from keras_seld.metrics import evaluate, score
+    from keras_seld.models import build_model, load_model
+    from keras_seld.plots import plot_events
+    from keras_seld.synthesis import synthesize
+    from keras_seld.training import SELDScoreCallback, train
+    from keras_seld.tuning import SELDHyperModel, tune
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ADPITLoss",
+    "Config",
+    "Events",
+    "SELDError",
+    "SELDHyperModel",
+    "SELDScoreCallback",
+    "SELDWarning",
+    "build_model",
+    "check_dataset",
+    "evaluate",
+    "export_model",
+    "layers",
+    "load_model",
+    "make_dataset",
+    "make_py_dataset",
+    "model_info",
+    "plot_events",
+    "predict",
+    "read_labels",
+    "score",
+    "synthesize",
+    "train",
+    "tune",
+    "write_event_list",
+    "write_labels",
+]
+
+_NAMES_BY_MODULE = {
+    "config": ["Config"],
+    "corpus.checks": ["check_dataset"],
+    "data.datasets": ["make_dataset", "make_py_dataset"],
+    "errors": ["SELDError", "SELDWarning"],
+    "events": ["Events"],
+    "export": ["export_model"],
+    "inference": ["model_info", "predict"],
+    "io.event_lists": ["write_event_list"],
+    "io.labels": ["read_labels", "write_labels"],
+    "losses": ["ADPITLoss"],
+    "metrics": ["evaluate", "score"],
+    "models": ["build_model", "load_model"],
+    "plots": ["plot_events"],
+    "synthesis": ["synthesize"],
+    "training": ["SELDScoreCallback", "train"],
+    "tuning": ["SELDHyperModel", "tune"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "layers":
+        return import_module("keras_seld.layers")
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(f"keras_seld.{module}"), name)
+    raise AttributeError(f"module 'keras_seld' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

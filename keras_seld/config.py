@@ -1,0 +1,319 @@
+"""Settings: frozen, validated, and read from or written as TOML. docs/config.md lists them."""
+
+import tomllib
+from collections import Counter
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from keras_seld.errors import SELDError, listed
+from keras_seld.events import LABEL_FRAMES_PER_SECOND, MAX_CLASSES
+from keras_seld.geometry import ChannelOrder
+
+MAX_TRACKS = 6
+
+
+def check_class_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    """The names, if they can be told apart and each fits on a line of `classes.txt`."""
+    if not 1 <= len(names) <= MAX_CLASSES:
+        raise SELDError(f"there must be 1 to {MAX_CLASSES} classes, not {len(names)}")
+    for name in names:
+        if not isinstance(name, str) or name.splitlines() != [name.strip()] or not name:
+            raise SELDError(f"{name!r} is no class name: one line, with no space at its ends")
+    if repeated := [name for name, n in Counter(map(str.casefold, names)).items() if n > 1]:
+        raise SELDError(f"the class {listed(repeated)} is named twice")
+    return names
+
+
+Count = Annotated[int, Field(ge=1)]
+Amount = Annotated[float, Field(ge=0)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+ClassNames = Annotated[tuple[str, ...], AfterValidator(check_class_names)]
+
+
+class Settings(BaseModel):
+    """A group of settings, in which an unknown key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], *, origin: object = "settings") -> Self:
+        """Validate values. A failure is a `SELDError` that names `origin` and each bad key."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            causes = []
+            for fault in error.errors():
+                key = ".".join(str(part) for part in fault["loc"] if part not in MODEL_DEFAULTS)
+                unknown = fault["type"] == "extra_forbidden"
+                cause = "unknown key" if unknown else fault["msg"].removeprefix("Value error, ")
+                causes.append(f"{key}: {cause}" if key else cause)
+            raise SELDError(f"{origin}: {'; '.join(causes)}") from None
+
+
+class _Network(Settings):
+    tracks: Annotated[int, Field(ge=1, le=MAX_TRACKS)] = 3
+    dropout: Share = 0.1
+
+
+class _ConformerNetwork(_Network):
+    hidden_dim: Count = 512
+    num_blocks: Count = 2
+    num_heads: Count = 8
+    feed_forward_factor: Count = 4
+    kernel_size: Count = 31
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.hidden_dim % self.num_heads:
+            raise ValueError(f"num_heads {self.num_heads} must divide hidden_dim {self.hidden_dim}")
+        return self
+
+
+class ConvConformerSettings(_ConformerNetwork):
+    name: Literal["conv_conformer"] = "conv_conformer"
+    filters: tuple[Count, Count, Count] = (64, 128, 256)
+    time_pooling: tuple[Count, Count, Count] = (5, 1, 1)
+    positional_encoding: bool = False
+    dense_dim: Count = 512
+    dense_activation: Literal["linear", "relu", "silu"] = "linear"
+    output_activation: Literal["tanh", "linear"] = "tanh"
+
+    @model_validator(mode="after")
+    def _pools_to_label_frames(self) -> Self:
+        if sorted(self.time_pooling) != [1, 1, 5]:
+            raise ValueError("time_pooling must hold one 5 and two 1s")
+        return self
+
+
+class CRNNSettings(_Network):
+    name: Literal["crnn"] = "crnn"
+    filters: tuple[Count, Count, Count] = (64, 64, 64)
+    hidden_dim: Count = 128
+    num_blocks: Count = 2
+    dense_dim: Count = 128
+    dropout: Share = 0.05
+    pool_first: bool = True
+
+
+class EquivariantSettings(_ConformerNetwork):
+    name: Literal["equivariant"] = "equivariant"
+    filters: tuple[Count, Count, Count, Count] = (32, 48, 64, 64)
+    hidden_dim: Count = 128
+    num_heads: Count = 4
+    feed_forward_factor: Count = 2
+    kernel_size: Count = 15
+    dropout: Share = 0.0
+
+
+ModelSettings = ConvConformerSettings | CRNNSettings | EquivariantSettings
+
+
+class DataSettings(Settings):
+    datasets: tuple[str, ...] = ()
+    channels: ChannelOrder | None = None
+    label_format: str | None = None
+    clip_seconds: Annotated[float, Field(ge=0.1, le=120)] = 5.0
+    cache_dir: str | None = None
+
+    @property
+    def clip_label_frames(self) -> int:
+        return round(self.clip_seconds * LABEL_FRAMES_PER_SECOND)
+
+
+class Selection(Settings):
+    """The recordings that are in one of the folds or rooms, or match one of the file patterns."""
+
+    folds: tuple[int, ...] = ()
+    rooms: tuple[int, ...] = ()
+    files: tuple[str, ...] = ()
+
+
+class SplitSettings(Settings):
+    train: Selection | None = None
+    validation: Selection | Literal["none"] | None = None
+    test: Selection | Literal["none"] | None = None
+    validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.12
+
+
+class AugmentSettings(Settings):
+    """Zero or false switches an augmentation off."""
+
+    random_crops: bool = True
+    channel_swaps: bool = True
+    frequency_masks: Annotated[int, Field(ge=0)] = 0
+    frequency_mask_bands: Annotated[int, Field(ge=1, le=63)] = 8
+    time_masks: Annotated[int, Field(ge=0)] = 0
+    time_mask_frames: Count = 10
+    masks: Literal["builtin", "tfio"] = "builtin"
+    grid_mask: Probability = 0.0
+    grid_period: tuple[Annotated[int, Field(ge=2)], Annotated[int, Field(ge=2)]] = (8, 24)
+    grid_ratio: Share = 0.3
+    mix: Probability = 0.0
+    gain_db: Amount = 0.0
+    equalizer_db: Amount = 0.0
+    frequency_warp: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    time_stretch: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    channel_error_db: Amount = 0.0
+    noise: Probability = 0.0
+
+
+class TrainingSettings(Settings):
+    epochs: Count | None = None
+    minutes: Annotated[float, Field(gt=0)] | None = None
+    batch_size: Count = 32
+    learning_rate: Annotated[float, Field(gt=0)] = 1e-3
+    weight_decay: Amount = 0.01
+    warmup_share: Share = 0.05
+    final_rate_share: Probability = 0.01
+    activity_weight: Amount = 0.0
+    patience: Annotated[int, Field(ge=0)] = 30
+    weight_averaging: Share = 0.7
+    fit_decoding: bool = True
+    precision: Literal["auto", "float32", "mixed_float16", "mixed_bfloat16"] = "auto"
+    start_from: str | None = None
+    tensorboard: bool = True
+
+    @model_validator(mode="after")
+    def _one_limit(self) -> Self:
+        if self.epochs and self.minutes:
+            raise ValueError("give epochs or minutes, not both")
+        return self
+
+
+class Range(Settings):
+    """The values between two bounds: whole numbers, if the bounds and the step are."""
+
+    min: int | float
+    max: int | float
+    step: int | float | None = None
+    log: bool = False
+
+
+class SearchSettings(Settings):
+    tuner: Literal["random", "bayesian", "hyperband"] = "random"
+    trials: Count | None = None
+    max_parameters: Count | None = None
+    space: dict[str, dict[str, Range | Annotated[list[Any], Field(min_length=1)]]] = {}
+
+
+MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
+    "conv_conformer": {
+        "training": {"batch_size": 16, "learning_rate": 5e-4},
+        "augment": {"frequency_masks": 1, "grid_mask": 0.5},
+    },
+    "crnn": {"training": {"batch_size": 8, "learning_rate": 2e-3}},
+    "equivariant": {
+        "training": {
+            "batch_size": 8,
+            "learning_rate": 3e-3,
+            "weight_decay": 0.05,
+            "activity_weight": 0.3,
+        },
+        "augment": {
+            "frequency_masks": 1,
+            "mix": 0.5,
+            "gain_db": 4.0,
+            "equalizer_db": 3.0,
+            "frequency_warp": 0.08,
+            "time_stretch": 0.15,
+        },
+    },
+}
+"""The settings that suit each model, where they differ from the defaults above."""
+
+
+class Config(Settings):
+    """Everything that decides a run. What is left out takes the default for the chosen model.
+
+    >>> Config(model={"name": "crnn"}, training={"minutes": 10}).training.batch_size
+    8
+    """
+
+    format_version: Literal[1] = 1
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    classes: ClassNames | Annotated[int, Field(ge=1, le=MAX_CLASSES)] | None = None
+    model: Annotated[ModelSettings, Field(discriminator="name")] = ConvConformerSettings()
+    data: DataSettings = DataSettings()
+    split: SplitSettings = SplitSettings()
+    augment: AugmentSettings = AugmentSettings()
+    training: TrainingSettings = TrainingSettings()
+    search: SearchSettings = SearchSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_model_defaults(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        values = _given(values)
+        model = values.setdefault("model", {})
+        model = values["model"] = {"name": model} if isinstance(model, str) else model
+        name = model.setdefault("name", "conv_conformer") if isinstance(model, dict) else None
+        return _merged(MODEL_DEFAULTS.get(str(name), {}), values)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str] | None = None, **changes: Any) -> "Config":
+        """Read a TOML file, if one is named, with changes on top as for `updated`."""
+        try:
+            values = tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
+        except (OSError, ValueError) as error:
+            raise SELDError(f"{path}: {getattr(error, 'strerror', error)}") from None
+        return cls.parse(_changed(values, changes), origin=path or "settings")
+
+    def updated(self, **changes: Any) -> "Config":
+        """A copy with changes, such as `updated(seed=1, training={"epochs": 5})`."""
+        return self.parse(_changed(self.to_dict(), changes))
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+    def to_toml(self) -> str:
+        import tomli_w
+
+        return tomli_w.dumps(self.to_dict())
+
+    def differences(self, other: "Config") -> dict[str, tuple[Any, Any]]:
+        """Both values of each setting that differs, by its dotted key."""
+        ours, theirs = _flattened(self.to_dict()), _flattened(other.to_dict())
+        pairs = {key: (ours.get(key), theirs.get(key)) for key in {**ours, **theirs}}
+        return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
+
+
+def _given(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A deep copy in plain dicts, in which groups of settings hold only what was set in them."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Settings):
+            keys = value.model_fields_set | ({"name"} & type(value).model_fields.keys())
+            value = {key: getattr(value, key) for key in keys}
+        return _given(value) if isinstance(value, Mapping) else value
+
+    return {key: plain(value) for key, value in values.items()}
+
+
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        merged[key] = _merged(base[key], value) if nested else value
+    return merged
+
+
+def _changed(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Like `_merged`, but a new limit on training takes the place of the old one."""
+    changes = _given(changes)
+    if changes.get("training", {}).keys() & {"epochs", "minutes"}:
+        values = _merged(values, {"training": {"epochs": None, "minutes": None}})
+    return _merged(values, changes)
+
+
+def _flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in values.items():
+        nested = isinstance(value, Mapping)
+        flat |= _flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat

@@ -1,0 +1,1 @@
+"""Reading and writing: audio, tables, label files, class lists, and safe writes."""

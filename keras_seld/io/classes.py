@@ -1,0 +1,94 @@
+"""Lists of class names, and `classes.txt`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from keras_seld.config import check_class_names
+from keras_seld.errors import SELDError, listed
+from keras_seld.events import MAX_CLASSES
+from keras_seld.io.files import read_text, write_text
+
+Classes: TypeAlias = int | Sequence[str]
+"""Class names, or only their count."""
+
+CLASSES_FILE = "classes.txt"
+
+STARSS_CLASSES = (
+    "female speech",
+    "male speech",
+    "clapping",
+    "telephone",
+    "laughter",
+    "domestic sounds",
+    "footsteps",
+    "door",
+    "music",
+    "musical instrument",
+    "water tap",
+    "bell",
+    "knock",
+)
+_STARSS_FOLDERS = {f"dev-{split}-{site}" for split in ("train", "test") for site in ("sony", "tau")}
+
+
+def class_names(classes: Classes) -> tuple[str, ...]:
+    """Checked names. Classes that are given by count are named "0", "1" and so on."""
+    if isinstance(classes, str):
+        raise SELDError(f"classes must be a list of names or a count, not the text {classes!r}")
+    if not isinstance(classes, int | np.integer):
+        return check_class_names(tuple(classes))
+    if not 1 <= classes <= MAX_CLASSES:
+        raise SELDError(f"there must be 1 to {MAX_CLASSES} classes, not {classes}")
+    return tuple(map(str, range(classes)))
+
+
+def are_numbered(names: Sequence[str]) -> bool:
+    """Whether the classes have no names but their numbers."""
+    return tuple(names) == class_names(len(names))
+
+
+def class_positions(names: Sequence[str], among: Sequence[str], *, owner: object) -> np.ndarray:
+    """Where each name stands in `among`, whatever its letter case.
+
+    Numbered classes match any list of their length. `owner` says in errors whose `names` they are.
+    """
+    if len(names) == len(among) and (are_numbered(names) or are_numbered(among)):
+        return np.arange(len(names))
+    positions = {name.casefold(): index for index, name in enumerate(among)}
+    if unknown := [name for name in names if name.casefold() not in positions]:
+        raise SELDError(
+            f"{owner} has the classes {listed(unknown)}, which are not among "
+            f"the {len(among)} expected: {listed(among, most=15)}"
+        )
+    return np.array([positions[name.casefold()] for name in names])
+
+
+def read_classes(path: Path) -> tuple[str, ...]:
+    """The names in a file with one name a line."""
+    names = [line.strip() for line in read_text(path).split("\n") if line.strip()]
+    try:
+        return class_names(names)
+    except SELDError as error:
+        raise SELDError(f"{path}: {error}") from None
+
+
+def write_classes(folder: Path, names: Sequence[str]) -> None:
+    write_text(folder / CLASSES_FILE, "".join(f"{name}\n" for name in names))
+
+
+def find_classes(path: Path) -> tuple[str, ...] | None:
+    """The classes of a label file or folder, or None where nothing states them.
+
+    They come from the nearest `classes.txt` in or above the folder. Without one, the folders of
+    an unchanged STARSS download have its 13.
+    """
+    path = path.absolute()
+    for folder in (path, *path.parents):
+        for name in (CLASSES_FILE, CLASSES_FILE.capitalize(), CLASSES_FILE.upper()):
+            if (folder / name).is_file():
+                return read_classes(folder / name)
+    nearby = [path, path.parent, *path.glob("dev-*"), *path.glob("*/dev-*")]
+    return STARSS_CLASSES if any(folder.name in _STARSS_FOLDERS for folder in nearby) else None

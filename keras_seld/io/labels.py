@@ -1,0 +1,182 @@
+"""Label and prediction files, to and from `Events`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from keras_seld.errors import SELDError, listed
+from keras_seld.events import LABEL_FRAMES_PER_SECOND, MAX_CLASSES, MAX_LABEL_FRAMES, Events
+from keras_seld.geometry import to_cartesian
+from keras_seld.io.classes import Classes, class_names, find_classes
+from keras_seld.io.files import PathLike, atomic_output, refuse_to_replace
+from keras_seld.io.label_forms import FORMS, form_columns, header_columns, infer_form, usual_width
+from keras_seld.io.tables import Table, is_number, read_table
+
+MAX_ROWS = 20_000_000
+_SMALLEST_PLAUSIBLE_CENTIMETRES = 20
+
+
+def read_labels(
+    path: PathLike, *, classes: Classes | None = None, label_format: str | None = None
+) -> Events:
+    """Read a label or prediction file in any of the forms of docs/formats.md.
+
+    Args:
+        path: A delimited text file.
+        classes: Names or a count, to look names up in and to check numbers against. By default,
+            those of a `classes.txt` in or above the file's folder.
+        label_format: The form of a file without a header. By default its values decide.
+    """
+    names = find_classes(Path(path)) if classes is None else class_names(classes)
+    result = read_label_files([Path(path)], classes=names, label_format=label_format)[Path(path)]
+    if isinstance(result, SELDError):
+        raise result
+    return result
+
+
+def read_label_files(
+    paths: Iterable[Path], *, classes: Sequence[str] | None, label_format: str | None = None
+) -> dict[Path, Events | SELDError]:
+    """Each file's events, or what is wrong with it. The form is decided once for a folder."""
+    results: dict[Path, Events | SELDError] = {}
+    folders = defaultdict(list)
+    for path in paths:
+        folders[path.parent].append(path)
+    for files in folders.values():
+        alike: dict[int, list[Table]] = defaultdict(list)
+        for path in files:
+            try:
+                table = read_table(path)
+                if table.header:
+                    results[path] = _to_events(table, header_columns(table), classes)
+                elif len(table):
+                    for column in range(2, usual_width(table)):
+                        table.numbers(column)  # so that one bad file does not fail the others
+                    alike[usual_width(table)].append(table)
+                else:
+                    results[path] = Events()
+            except SELDError as error:
+                results[path] = error
+        for tables in alike.values():
+            form = label_format
+            for table in tables:
+                try:
+                    form = form or infer_form(tables)
+                    results[table.path] = _to_events(table, form_columns(table, form), classes)
+                except SELDError as error:
+                    results[table.path] = error
+    return results
+
+
+def write_labels(
+    path: PathLike, events: Events, *, label_format: str = "polar", overwrite: bool = False
+) -> None:
+    """Write events as a DCASE file without a header, with angles to a hundredth of a degree."""
+    if label_format not in FORMS:
+        raise SELDError(f"unknown label format {label_format!r}; choose from {listed(FORMS)}")
+    refuse_to_replace([Path(path)], overwrite=overwrite)
+    metres = np.nan_to_num(events.distance_metres)
+    values = {
+        "frame": events.frame,
+        "class": events.class_index,
+        "source": events.source,
+        "azimuth": events.azimuth_degrees.round(2) + 0.0,
+        "elevation": events.elevation_degrees.round(2) + 0.0,
+        "distance": (100 * metres).round(),
+        "metres": metres.round(2),
+        **dict(zip("xyz", events.direction.T.round(6) + 0.0, strict=True)),
+    }
+    rows = np.column_stack([values[name] for name in FORMS[label_format]])
+    with atomic_output(Path(path)) as draft:
+        np.savetxt(draft, rows, fmt="%.10g", delimiter=",")
+
+
+def _to_events(table: Table, columns: dict[str, int], classes: Sequence[str] | None) -> Events:
+    values = {
+        "class_index": _class_indexes(table, columns["class"], classes),
+        "direction": _directions(table, columns),
+        "distance_metres": _distances(table, columns),
+    }
+    if "confidence" in columns:
+        values["confidence"] = table.numbers(columns["confidence"], blank=1.0)
+    if "frame" not in columns:
+        return _spread_over_frames(table, columns, values)
+    if "source" in columns:
+        values["source"] = _indexes(table, columns["source"], "source", 2**31)
+    return Events(_indexes(table, columns["frame"], "frame", MAX_LABEL_FRAMES), **values)
+
+
+def _indexes(table: Table, column: int, name: str, limit: int) -> np.ndarray:
+    values = table.numbers(column)
+    table.require(values == np.round(values), column, f"{name} {{}} is not a whole number")
+    table.require(
+        (values >= 0) & (values < limit), column, f"{name} {{}} is outside 0 to {limit - 1}"
+    )
+    return values.astype(np.int64)
+
+
+def _class_indexes(table: Table, column: int, classes: Sequence[str] | None) -> np.ndarray:
+    positions = {name.casefold(): index for index, name in enumerate(classes or ())}
+    cells = set(table.columns[column])
+    named = table.header and all(cell.strip().casefold() in positions for cell in cells)
+    if not named and all(map(is_number, cells)):
+        return _indexes(table, column, "class", len(classes) if classes else MAX_CLASSES)
+    indexes = np.array([positions.get(text.casefold(), -1) for text in table.texts(column)], int)
+    known = listed(classes, most=15) if classes else "unknown: there is no classes.txt"
+    if 2 * sum(map(is_number, cells)) > len(cells):
+        table.numbers(column)  # mostly numbers: point at the cell that is not one
+    table.require(indexes >= 0, column, f"'{{}}' is not a class; the classes are {known}")
+    return indexes
+
+
+def _directions(table: Table, columns: dict[str, int]) -> np.ndarray:
+    if "azimuth" not in columns:
+        vectors = np.column_stack([table.numbers(columns[axis]) for axis in "xyz"])
+        table.require(vectors.any(axis=1), columns["x"], "x, y and z are all 0: no direction")
+        return vectors
+    azimuth, elevation = table.numbers(columns["azimuth"]), table.numbers(columns["elevation"])
+    table.require(np.abs(azimuth) <= 360, columns["azimuth"], "azimuth {} is outside ±360")
+    table.require(
+        np.abs(elevation) <= 90,
+        columns["elevation"],
+        "elevation {} is outside ±90; are azimuth and elevation swapped?",
+    )
+    return to_cartesian((azimuth + 180) % 360 - 180, elevation)
+
+
+def _distances(table: Table, columns: dict[str, int]) -> np.ndarray:
+    """Metres; NaN for a missing or zero distance, and where the unit is in doubt."""
+    metres = np.zeros(len(table))
+    if "metres" in columns:
+        metres = table.numbers(columns["metres"], blank=0)
+    elif "distance" in columns:
+        centimetres = table.numbers(columns["distance"], blank=0)
+        if centimetres.max(initial=0) >= _SMALLEST_PLAUSIBLE_CENTIMETRES:
+            metres = centimetres / 100
+    return np.where(metres > 0, metres, np.nan)
+
+
+def _spread_over_frames(
+    table: Table, columns: dict[str, int], values: dict[str, np.ndarray]
+) -> Events:
+    """Turn rows with an onset and an offset into one row for each frame that they touch."""
+    onset, offset = table.numbers(columns["onset"]), table.numbers(columns["offset"])
+    longest = MAX_LABEL_FRAMES // LABEL_FRAMES_PER_SECOND
+    table.require(onset >= 0, columns["onset"], "onset {} is negative")
+    table.require(offset >= onset, columns["offset"], "offset {} is before the onset")
+    table.require(offset <= longest, columns["offset"], f"offset {{}} is beyond {longest} s")
+    first = np.floor(onset * LABEL_FRAMES_PER_SECOND + 1e-6).astype(np.int64)
+    lengths = np.maximum(np.ceil(offset * LABEL_FRAMES_PER_SECOND - 1e-6).astype(int) - first, 1)
+    table.require(
+        lengths.cumsum() <= MAX_ROWS, columns["offset"], f"more than {MAX_ROWS} frames of events"
+    )
+    order = np.lexsort([*values["direction"].T, lengths, values["class_index"], first])
+    rows = np.repeat(order, lengths[order])
+    starts = np.repeat(lengths[order].cumsum() - lengths[order], lengths[order])
+    return Events(
+        frame=first[rows] + np.arange(len(rows)) - starts,
+        source=np.argsort(order)[rows],
+        **{name: column[rows] for name, column in values.items()},
+    )

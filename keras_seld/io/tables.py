@@ -1,0 +1,138 @@
+"""Delimited text as people and spreadsheets save it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+import numpy as np
+
+from keras_seld.errors import SELDError, listed
+from keras_seld.io.files import read_text
+
+_NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_UNIT = re.compile(r"[\s_(\[]+(in[\s_]+)?(s|secs?|seconds|degs?|degrees|°)[)\]]?$")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@dataclass(frozen=True)
+class Table:
+    """The cells of a file, by column, with the line on which each row stands."""
+
+    path: Path
+    header: Sequence[str]
+    columns: Sequence[Sequence[str]]
+    lines: Sequence[int]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def fail(self, row: int, cause: str) -> NoReturn:
+        raise SELDError(f"{self.path}, line {self.lines[row]}: {cause}")
+
+    def require(self, good: np.ndarray, column: int, cause: str) -> None:
+        """Fail at the first row that is not good. `{}` in the cause stands for its cell."""
+        if not good.all():
+            row = int(np.argmin(good))
+            self.fail(row, cause.replace("{}", self.columns[column][row].strip(), 1))
+
+    def find_columns(self, spellings: Mapping[str, Iterable[str]]) -> dict[str, int]:
+        """The positions of the columns that the header names, by the keys of `spellings`.
+
+        Spellings are lower-case letters only. Units of seconds and degrees are passed over.
+        """
+        titles = [re.sub(r"[\W_]", "", _UNIT.sub("", title.lower())) for title in self.header]
+        found = {}
+        for key, names in spellings.items():
+            positions = [titles.index(name) for name in names if name in titles]
+            if positions:
+                found[key] = positions[0]
+                if titles.count(titles[positions[0]]) > 1:
+                    raise SELDError(f"{self.path}: two columns of the header are named {key}")
+        return found
+
+    def require_columns(self, found: Mapping[str, int], needed: Iterable[str]) -> None:
+        if missing := [key for key in needed if key not in found]:
+            raise SELDError(
+                f"{self.path}: the header has no column for {listed(missing)} "
+                f"(in seconds or degrees); it has {listed(self.header) or 'none'}"
+            )
+
+    def texts(self, column: int) -> list[str]:
+        """A column of text, without the apostrophes that `format_rows` adds."""
+        cells = [cell.strip() for cell in self.columns[column]]
+        return [c[1:] if c[:1] == "'" and c[1:].startswith(_FORMULA_STARTS) else c for c in cells]
+
+    def numbers(self, column: int, *, blank: float | None = None) -> np.ndarray:
+        """A column of finite numbers, with decimal points or commas. Empty cells give `blank`."""
+        cells = self.columns[column]
+        text = "\0".join(cells).replace(",", ".").replace("\u2212", "-").replace("°", "")
+        try:
+            values = np.array(text.split("\0") if cells else [], float)
+        except ValueError:
+            values = np.array([float(c) if is_number(c) else np.nan for c in text.split("\0")])
+        good = np.isfinite(values)
+        if blank is not None and not good.all():
+            empty = np.array([not cell.strip() for cell in cells])
+            values[empty], good = blank, good | empty
+        self.require(good, column, f"'{{}}' in column {column + 1} is not a number")
+        return values
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell.strip()) is not None
+
+
+def read_table(path: Path) -> Table:
+    """Read cells that are separated by tabs, semicolons, commas, bars or spaces.
+
+    Blank rows, empty columns and titles above the table are dropped. The last line of words
+    above the first row with numbers is the header, if it has three cells or more.
+    """
+    lines = read_text(path).split("\n")
+    sample = [line for line in lines[:50] if re.search(r"\d", line)] or lines
+    delimiter = max("\t;|, ", key=lambda mark: sum(line.count(mark) >= 2 for line in sample))
+    reader = csv.reader(
+        map(str.strip, lines) if delimiter == " " else lines,
+        delimiter=delimiter,
+        skipinitialspace=True,
+    )
+    try:
+        rows = {reader.line_num: row for row in reader if any(row) and "".join(row).strip()}
+    except csv.Error as error:
+        raise SELDError(f"{path}, line {reader.line_num}: {error}") from None
+
+    header: list[str] = []
+    had_text = bool(rows)
+    for line, row in list(rows.items())[:50]:
+        filled = [cell for cell in row if cell.strip()]
+        if is_number(filled[0]) or sum(map(is_number, filled)) >= 2:
+            break
+        header = [cell.strip() for cell in row] if len(filled) >= 3 else header
+        del rows[line]
+    if had_text and not rows and not header:
+        raise SELDError(f"{path}, line 1: neither a header nor a row of numbers")
+
+    width = max(len(header), max(map(len, rows.values()), default=0))
+    padded = [
+        row if len(row) == width else row + [""] * (width - len(row)) for row in rows.values()
+    ]
+    columns = list(zip(*padded, strict=True)) or [()] * width
+    titles = header + [""] * (width - len(header))
+    used = [i for i in range(width) if titles[i] or any(map(str.strip, columns[i]))]
+    return Table(
+        path, [titles[i] for i in used] if header else [], [columns[i] for i in used], list(rows)
+    )
+
+
+def format_rows(rows: Iterable[Iterable[object]], *, delimiter: str = ",") -> str:
+    """CSV text in which a spreadsheet finds no formula: such cells get a leading apostrophe."""
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(
+        [f"'{c}" if isinstance(c, str) and c.startswith(_FORMULA_STARTS) else c for c in row]
+        for row in rows
+    )
+    return text.getvalue()
