@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from keras_seld.errors import SELDError, SELDWarning
     from keras_seld.events import Events
     from keras_seld.export import export_model
-    from keras_seld.inference import model_info, predict
+    from keras_seld.inference import Predictor, model_info, predict
     from keras_seld.io.event_lists import write_event_list
     from keras_seld.io.labels import read_labels, write_labels
     from keras_seld.losses import ADPITLoss
@@ -31,6 +31,7 @@ __all__ = [
     "ADPITLoss",
     "Config",
     "Events",
+    "Predictor",
     "SELDError",
     "SELDHyperModel",
     "SELDScoreCallback",
@@ -62,7 +63,7 @@ _NAMES_BY_MODULE = {
     "errors": ["SELDError", "SELDWarning"],
     "events": ["Events"],
     "export": ["export_model"],
-    "inference": ["model_info", "predict"],
+    "inference": ["Predictor", "model_info", "predict"],
     "io.event_lists": ["write_event_list"],
     "io.labels": ["read_labels", "write_labels"],
     "losses": ["ADPITLoss"],

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -119,6 +119,7 @@ class DataSettings(Settings):
     label_format: str | None = None
     clip_seconds: Annotated[float, Field(ge=0.1, le=120)] = 5.0
     cache_dir: str | None = None
+    check_directions: bool = True
 
     @property
     def clip_label_frames(self) -> int:
@@ -171,7 +172,7 @@ class TrainingSettings(Settings):
     warmup_share: Share = 0.05
     final_rate_share: Probability = 0.01
     activity_weight: Amount = 0.0
-    patience: Annotated[int, Field(ge=0)] = 30
+    patience: Annotated[int, Field(ge=0)] | None = None
     weight_averaging: Share = 0.7
     fit_decoding: bool = True
     precision: Literal["auto", "float32", "mixed_float16", "mixed_bfloat16"] = "auto"
@@ -183,6 +184,15 @@ class TrainingSettings(Settings):
         if self.epochs and self.minutes:
             raise ValueError("give epochs or minutes, not both")
         return self
+
+    @property
+    def epoch_limit(self) -> int | None:
+        return None if self.minutes else self.epochs or 100
+
+    @property
+    def epochs_of_patience(self) -> int:
+        """A run by the clock gains most at its end, so by default it is not stopped early."""
+        return (0 if self.minutes else 30) if self.patience is None else self.patience
 
 
 class Range(Settings):
@@ -244,16 +254,21 @@ class Config(Settings):
     training: TrainingSettings = TrainingSettings()
     search: SearchSettings = SearchSettings()
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _with_model_defaults(cls, values: Any) -> Any:
+    def _with_model_defaults(cls, values: Any, validate: Callable[[Any], Self]) -> Self:
         if not isinstance(values, Mapping):
-            return values
-        values = _given(values)
-        model = values.setdefault("model", {})
-        model = values["model"] = {"name": model} if isinstance(model, str) else model
+            return validate(values)
+        given = _given(values)
+        model = given.setdefault("model", {})
         name = model.setdefault("name", "conv_conformer") if isinstance(model, dict) else None
-        return _merged(MODEL_DEFAULTS.get(str(name), {}), values)
+        defaults = MODEL_DEFAULTS.get(str(name), {})
+        config = validate(_merged(defaults, given))
+        for group, keys in defaults.items():  # so that a change of model brings its own defaults
+            getattr(config, group).model_fields_set.difference_update(
+                keys.keys() - given.get(group, {}).keys()
+            )
+        return config
 
     @classmethod
     def load(cls, path: str | PathLike[str] | None = None, **changes: Any) -> "Config":
@@ -264,9 +279,16 @@ class Config(Settings):
             raise SELDError(f"{path}: {getattr(error, 'strerror', error)}") from None
         return cls.parse(_changed(values, changes), origin=path or "settings")
 
+    @classmethod
+    def for_model(cls, name: str) -> "Config":
+        """The defaults for an architecture; for a name that is none, those of the paper's."""
+        return cls.parse({"model": {"name": name}} if name in MODEL_DEFAULTS else {})
+
     def updated(self, **changes: Any) -> "Config":
         """A copy with changes, such as `updated(seed=1, training={"epochs": 5})`."""
-        return self.parse(_changed(self.to_dict(), changes))
+        return self.parse(
+            _changed({key: getattr(self, key) for key in self.model_fields_set}, changes)
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
@@ -305,7 +327,7 @@ def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 
 def _changed(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Like `_merged`, but a new limit on training takes the place of the old one."""
-    changes = _given(changes)
+    values, changes = _given(values), _given(changes)
     if changes.get("training", {}).keys() & {"epochs", "minutes"}:
         values = _merged(values, {"training": {"epochs": None, "minutes": None}})
     return _merged(values, changes)

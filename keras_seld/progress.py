@@ -1,12 +1,28 @@
-"""Messages and progress bars for long work. Both follow the level of the package's logger."""
+"""Long work: its messages, its progress bars, and spreading it over the cores."""
 
 import logging
-from collections.abc import Iterable
-from typing import Any
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), file=sys.stderr)
+
+
 logger = logging.getLogger("keras_seld")
+logger.addHandler(_AboveBars())
+logger.setLevel(logger.level or logging.INFO)
+logger.propagate = False
 
 
 def progress_bar(items: Iterable[Any] | None, description: str, **options: Any) -> tqdm:
@@ -15,9 +31,25 @@ def progress_bar(items: Iterable[Any] | None, description: str, **options: Any) 
         items,
         desc=description,
         delay=1,
-        mininterval=0.5,
+        mininterval=0.2 if sys.stderr.isatty() else 10,
         leave=False,
         dynamic_ncols=True,
         disable=logger.level > logging.INFO,
         **options,
     )
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], description: str
+) -> Iterator[Result]:
+    """The results of NumPy work on each item, in order, from one thread for each core."""
+    pool = ThreadPoolExecutor(usable_cores())
+    try:
+        with threadpool_limits(1, "blas"):
+            yield from progress_bar(pool.map(work, items), description, total=len(items))
+    finally:
+        pool.shutdown(cancel_futures=True)

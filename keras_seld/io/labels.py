@@ -10,12 +10,21 @@ from keras_seld.errors import SELDError, listed
 from keras_seld.events import LABEL_FRAMES_PER_SECOND, MAX_CLASSES, MAX_LABEL_FRAMES, Events
 from keras_seld.geometry import to_cartesian
 from keras_seld.io.classes import Classes, class_names, find_classes
-from keras_seld.io.files import PathLike, atomic_output, refuse_to_replace
+from keras_seld.io.files import PathLike, atomic_output, find_files, refuse_to_replace
 from keras_seld.io.label_forms import FORMS, form_columns, header_columns, infer_form, usual_width
 from keras_seld.io.tables import Table, is_number, read_table
 
 MAX_ROWS = 20_000_000
+EVENT_LIST_SUFFIX = ".events.csv"
+"""Ends the name of the list for people that `predict` may write beside a label file."""
+
 _SMALLEST_PLAUSIBLE_CENTIMETRES = 20
+
+
+def find_label_files(folder: Path) -> list[Path]:
+    """The label files at any depth of a folder."""
+    files = find_files(folder, {".csv", ".tsv"})
+    return [path for path in files if not path.name.endswith(EVENT_LIST_SUFFIX)]
 
 
 def read_labels(

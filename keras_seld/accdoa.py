@@ -1,0 +1,125 @@
+"""Multi-ACCDOA: events to training targets, and network outputs back to events.
+
+"Tracks" are arrays (..., label frames, classes, tracks, 3) whose vectors point at a source, and
+whose lengths say that it is active. Functions that take `ops` have fixed shapes and run on NumPy
+or `keras.ops`, so prediction on the host and an exported graph share them.
+"""
+
+import itertools
+import math
+from functools import cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from keras_seld.errors import SELDError
+from keras_seld.events import Events, rank_in_group
+from keras_seld.model_spec import DEFAULT_THRESHOLD
+from keras_seld.tensors import Ops, Tensor
+
+MERGE_DEGREES = 15.0
+
+
+def encode_targets(
+    events: Events, *, label_frames: int, classes: int, tracks: int = 3, first_frame: int = 0
+) -> np.ndarray:
+    """Targets (label frames, classes, tracks, 3) from `first_frame` on.
+
+    The sources of a class fill the tracks in the order of their rows, as far as the tracks go.
+    The other tracks are zero.
+    """
+    rows = slice(*np.searchsorted(events.frame, [first_frame, first_frame + label_frames]))
+    frame, class_index = events.frame[rows] - first_frame, events.class_index[rows]
+    if len(frame) and not 0 <= class_index.min() <= class_index.max() < classes:
+        raise SELDError(f"the events have a class outside 0 to {classes - 1}")
+    track = rank_in_group(frame * classes + class_index)
+    kept = track < tracks
+    targets = np.zeros((label_frames, classes, tracks, 3), np.float32)
+    targets[frame[kept], class_index[kept], track[kept]] = events.direction[rows][kept]
+    return targets
+
+
+def split_tracks(output: Tensor, *, classes: int, tracks: int, ops: Ops = np) -> Tensor:
+    """Tracks from a network's output (..., width), which is ordered track, axis, class."""
+    leading = tuple(output.shape[:-1])
+    by_class = ops.transpose(ops.reshape(output, (-1, tracks * 3, classes)), (0, 2, 1))
+    return ops.reshape(by_class, (*leading, classes, tracks, 3))
+
+
+def align_tracks(tracks: Tensor, reference: Tensor, ops: Ops = np) -> Tensor:
+    """Reorder the tracks of each frame and class to lie nearest to those of the reference."""
+    count = tracks.shape[-2]
+    orders = _permutation_matrices(count)
+    agreement = ops.reshape(ops.matmul(reference, ops.swapaxes(tracks, -1, -2)), (-1, count**2))
+    best = ops.argmax(ops.matmul(agreement, orders.reshape(-1, count**2).T), axis=-1)
+    chosen = ops.reshape(ops.take(orders, best, axis=0), (*tracks.shape[:-1], count))
+    return ops.matmul(chosen, tracks)
+
+
+def smooth_tracks(tracks: Tensor, radius: int, ops: Ops = np) -> Tensor:
+    """Average each frame with `radius` aligned frames to each side, the nearer ones more."""
+    frames = tracks.shape[-4]
+    total = tracks * (1 / (radius + 1))
+    for offset in (*range(-radius, 0), *range(1, radius + 1)):
+        positions = np.clip(np.arange(frames, dtype=np.int32) + offset, 0, frames - 1)
+        neighbours = align_tracks(ops.take(tracks, positions, axis=-4), tracks, ops)
+        total = total + neighbours * ((radius + 1 - abs(offset)) / (radius + 1) ** 2)
+    return total
+
+
+def merge_tracks(tracks: Tensor, thresholds: ArrayLike, ops: Ops = np) -> tuple[Tensor, Tensor]:
+    """Join the active tracks of a class that lie under 15 degrees apart, transitively.
+
+    Args:
+        tracks: (..., classes, tracks, 3).
+        thresholds: The length above which a track is active: one, or one for each class.
+
+    Returns:
+        Unit directions (..., classes, tracks, 3) and confidences (..., classes, tracks). The
+        first track of a group has the direction and length of the group's mean; others are 0.
+    """
+    count = tracks.shape[-2]
+    one, zero = np.float32(1), np.float32(0)
+
+    def split(vectors: Tensor) -> tuple[Tensor, Tensor]:
+        length = ops.sqrt(ops.sum(vectors * vectors, axis=-1, keepdims=True))
+        return vectors / ops.maximum(length, 1e-12), length
+
+    unit, length = split(tracks)
+    limits = np.asarray(thresholds, np.float32).reshape(-1, 1, 1)
+    active = ops.where(length > limits, one, zero)
+    cosines = ops.matmul(unit * active, ops.swapaxes(unit * active, -1, -2))
+    linked = ops.where(cosines > math.cos(math.radians(MERGE_DEGREES)), one, zero)
+    for _ in range(max(count - 2, 0).bit_length()):
+        linked = ops.minimum(ops.matmul(linked, linked), one)
+    members = ops.sum(linked, axis=-1, keepdims=True)
+    earlier = ops.sum(linked * np.tri(count, k=-1, dtype=np.float32), axis=-1, keepdims=True)
+    first = active * (1 - ops.minimum(earlier, one))
+    directions, confidences = split(
+        ops.matmul(linked, tracks) * (first / ops.maximum(members, one))
+    )
+    return directions, ops.squeeze(confidences, -1)
+
+
+def tracks_to_events(
+    tracks: np.ndarray, thresholds: ArrayLike = DEFAULT_THRESHOLD, *, first_frame: int = 0
+) -> Events:
+    """The events in tracks (label frames, classes, tracks, 3). A row's source is its track."""
+    limits = np.broadcast_to(np.asarray(thresholds, np.float32), tracks.shape[1])
+    # Most classes are silent most of the time, so merge only where a track may be active.
+    squares = np.einsum("...i,...i->...", tracks, tracks)
+    frame, class_index = np.nonzero((squares > 0.99 * limits[:, None] ** 2).any(axis=-1))
+    directions, confidences = merge_tracks(tracks[frame, class_index], limits[class_index])
+    row, track = np.nonzero(confidences)
+    return Events(
+        frame[row] + first_frame,
+        class_index[row],
+        track,
+        directions[row, track],
+        confidences[row, track],
+    )
+
+
+@cache
+def _permutation_matrices(count: int) -> np.ndarray:
+    return np.eye(count, dtype=np.float32)[list(itertools.permutations(range(count)))]

@@ -1,0 +1,114 @@
+"""Finding recordings and their labels, in the DCASE layouts or in a plain folder."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from keras_seld.errors import SELDError
+from keras_seld.io.audio import AUDIO_SUFFIXES
+from keras_seld.io.files import find_files
+from keras_seld.io.labels import find_label_files
+
+Split = Literal["train", "validation", "test"]
+SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+
+_SPLIT_FOLDERS: dict[Split, str] = {
+    "train": r"dev-train(-.*)?|train(ing)?",
+    "validation": r"dev-val(-.*)?|val(id|idation)?",
+    "test": r"dev-test(-.*)?|test(ing)?|eval(uation)?|foa_eval",
+}
+_FOA_FOLDER = re.compile(r"foa(_dev|_eval)?", re.IGNORECASE)
+_MIC_FOLDER = re.compile(r"mic(_dev|_eval)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """An audio file of a dataset, and what its path says about it."""
+
+    dataset: Path
+    audio: Path
+    labels: Path | None
+
+    @property
+    def name(self) -> str:
+        """The path within the dataset."""
+        return self.audio.relative_to(self.dataset).as_posix()
+
+    @property
+    def fold(self) -> int | None:
+        return fold_number(self.audio.stem)
+
+    @property
+    def room(self) -> int | None:
+        match = re.search(r"(?:^|_)room(\d+)", self.audio.stem, re.IGNORECASE)
+        return int(match[1]) if match else None
+
+    @property
+    def folder_split(self) -> Split | None:
+        """The split that the innermost such folder names."""
+        folders = Path(self.name).parent.parts
+        if self.dataset.name.lower().startswith("dev-"):
+            folders = (self.dataset.name, *folders)
+        for folder in reversed(folders):
+            for split, pattern in _SPLIT_FOLDERS.items():
+                if re.fullmatch(pattern, folder, re.IGNORECASE):
+                    return split
+        return None
+
+
+def fold_number(name: str) -> int | None:
+    match = re.match(r"fold(\d+)", name, re.IGNORECASE)
+    return int(match[1]) if match else None
+
+
+def find_audio(folder: Path) -> list[Path]:
+    """The audio files at any depth; where there is a DCASE `foa` tree, not its `mic` twin."""
+
+    def under(pattern: re.Pattern[str], path: Path) -> bool:
+        return any(map(pattern.fullmatch, path.relative_to(folder).parent.parts))
+
+    files = find_files(folder, AUDIO_SUFFIXES)
+    if not files:
+        raise SELDError(f"{folder}: no audio files (WAV, FLAC, Ogg and the like)")
+    if any(under(_FOA_FOLDER, path) for path in files):
+        return [path for path in files if not under(_MIC_FOLDER, path)]
+    return files
+
+
+def label_path(audio: Path) -> Path:
+    """Where the labels of a recording belong: in the mirrored `metadata` tree, or beside it."""
+    parts = Path(os.path.abspath(audio)).with_suffix(".csv").parts  # noqa: PTH100, keeps links
+    mirrored = [f"metadata{part[3:]}" if _FOA_FOLDER.fullmatch(part) else part for part in parts]
+    return Path(*mirrored) if Path(*mirrored).parent.is_dir() else Path(*parts)
+
+
+def find_recordings(dataset: Path) -> tuple[list[Recording], list[Path]]:
+    """The recordings of a dataset, and the label files that belong to none.
+
+    Labels have the name of their recording. They lie beside it, in the mirrored `metadata` tree,
+    or anywhere in the dataset if no other recording or label file has that name.
+    """
+    audio_files = find_audio(dataset)
+    labels, namesakes = defaultdict(list), defaultdict(list)
+    for path in find_label_files(dataset):
+        labels[path.stem.casefold()].append(path)
+    for path in audio_files:
+        namesakes[path.stem.casefold()].append(path)
+
+    def labels_of(audio: Path) -> Path | None:
+        named = labels.get(audio.stem.casefold(), [])
+        mirror = label_path(audio)
+        for folder in (mirror.parent, audio.parent):
+            for path in named:
+                if path.parent.samefile(folder):
+                    return path
+        if mirror.is_file():
+            return mirror
+        return named[0] if len(named) == len(namesakes[audio.stem.casefold()]) == 1 else None
+
+    recordings = [Recording(dataset, audio, labels_of(audio)) for audio in audio_files]
+    used = {recording.labels for recording in recordings}
+    return recordings, [path for paths in labels.values() for path in paths if path not in used]

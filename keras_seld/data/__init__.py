@@ -1,0 +1,1 @@
+"""Training data: clips, their augmentation, batches, and Keras datasets of those."""

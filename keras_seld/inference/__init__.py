@@ -1,0 +1,6 @@
+"""Running a model in any format on recordings of any length."""
+
+from keras_seld.inference.predictor import Predictor, predict
+from keras_seld.inference.runners import model_info
+
+__all__ = ["Predictor", "model_info", "predict"]

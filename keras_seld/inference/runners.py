@@ -1,0 +1,132 @@
+"""One interface to the model formats. Each imports its framework only when it is opened."""
+
+import json
+import os
+import zipfile
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from keras_seld.errors import SELDError
+from keras_seld.features import FRAMES_PER_LABEL, extract_features
+from keras_seld.geometry import TO_AMBIX
+from keras_seld.io.bundled import model_path
+from keras_seld.io.files import PathLike
+from keras_seld.model_spec import INFO_FILE, ModelInfo, check_model_format
+from keras_seld.progress import usable_cores
+
+if TYPE_CHECKING:
+    import keras
+
+Model: TypeAlias = "keras.Model | PathLike | Runner"
+
+_BATCH_SIZE = 8
+
+
+class Runner(ABC):
+    info: ModelInfo
+
+    @abstractmethod
+    def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
+        """Multi-ACCDOA (windows, label frames, width) for the windows at those label frames.
+
+        The waveform is AmbiX (samples, 4) at the model's rate, and holds every window whole.
+        """
+
+
+class KerasRunner(Runner):
+    def __init__(self, model: "keras.Model") -> None:
+        from keras_seld.models import describe, with_output
+
+        self.model = with_output(model)
+        self.info = describe(self.model)
+
+    def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
+        features = extract_features(waveform)
+        frames = self.info.window_label_frames * FRAMES_PER_LABEL
+        return self.run_features([features[s * FRAMES_PER_LABEL :][:frames] for s in starts])
+
+    def run_features(self, windows: Sequence[np.ndarray]) -> np.ndarray:
+        """Batches come in two sizes only, since each new shape is compiled anew."""
+        outputs = []
+        for start in range(0, len(windows), _BATCH_SIZE):
+            some = list(windows[start : start + _BATCH_SIZE])
+            filler = some[:1] * (_BATCH_SIZE - len(some)) * (len(windows) > 1)
+            output = self.model.predict_on_batch(np.stack(some + filler))
+            outputs.append(np.asarray(output, np.float32)[: len(some)])
+        return np.concatenate(outputs)
+
+
+class ExportedRunner(Runner):
+    @abstractmethod
+    def outputs(self, waveform: np.ndarray) -> dict[str, np.ndarray]:
+        """All outputs for one window (1, samples, 4) in the model's own channel order."""
+
+    def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
+        if self.info.channels != "ambix":
+            waveform = waveform @ np.linalg.inv(TO_AMBIX[self.info.channels])
+        firsts = [start * self.info.label_frame_samples for start in starts]
+        windows = [waveform[None, first : first + self.info.window_samples] for first in firsts]
+        return np.concatenate([self.outputs(window)["accdoa"] for window in windows])
+
+
+class TFLiteRunner(ExportedRunner):
+    def __init__(self, path: Path, *, threads: int | None = None) -> None:
+        from ai_edge_litert.interpreter import Interpreter
+
+        self.info = _exported_info(path)
+        try:
+            self._interpreter = Interpreter(
+                str(path), num_threads=threads or min(usable_cores(), 4)
+            )
+            self._call = self._interpreter.get_signature_runner()
+        except (ValueError, RuntimeError) as error:
+            raise SELDError(f"{path}: cannot be opened: {error}") from None
+
+    def outputs(self, waveform: np.ndarray) -> dict[str, np.ndarray]:
+        return self._call(waveform=np.ascontiguousarray(waveform))
+
+
+class SavedModelRunner(ExportedRunner):
+    def __init__(self, path: Path) -> None:
+        import tensorflow as tf
+
+        self.info = _exported_info(path)
+        self._loaded = tf.saved_model.load(str(path))  # the signature alone would free the weights
+
+    def outputs(self, waveform: np.ndarray) -> dict[str, np.ndarray]:
+        outputs = self._loaded.signatures["serving_default"](waveform=waveform)
+        return {name: tensor.numpy() for name, tensor in outputs.items()}
+
+
+def open_runner(model: Model) -> Runner:
+    if isinstance(model, Runner):
+        return model
+    if not isinstance(model, str | os.PathLike):
+        return KerasRunner(model)
+    path = model_path(model, ".tflite")
+    if path.is_dir():
+        return SavedModelRunner(path)
+    if path.suffix.lower() == ".tflite":
+        return TFLiteRunner(path)
+    from keras_seld.models import load_model
+
+    return KerasRunner(load_model(path))
+
+
+def model_info(model: Model) -> ModelInfo:
+    """The classes, thresholds and input of a Keras model, or of a stored model in any format."""
+    return open_runner(model).info
+
+
+def _exported_info(path: Path) -> ModelInfo:
+    try:
+        folder: Any = path / "assets.extra" if path.is_dir() else zipfile.Path(path)
+        values = json.loads((folder / INFO_FILE).read_bytes())
+    except (OSError, KeyError, ValueError, zipfile.BadZipFile):
+        raise SELDError(f"{path}: is cut off, or was not exported by keras_seld") from None
+    check_model_format(values.get("format_version", 0), None)
+    return ModelInfo.parse(values, origin=path)

@@ -1,0 +1,31 @@
+"""The package's Keras layers. Importing them lets `keras.saving.load_model` open its models."""
+
+from keras_seld import losses as _losses  # noqa: F401, a compiled model is saved with its loss
+from keras_seld.layers.conformer import (
+    ConformerBlock,
+    ConvolutionModule,
+    FeedForwardModule,
+    SelfAttentionModule,
+    SinusoidalPositions,
+)
+from keras_seld.layers.convolution import ConvolutionBlock
+from keras_seld.layers.dense import FrameDense
+from keras_seld.layers.direction_attention import DirectionAttention
+from keras_seld.layers.features import FeatureScaling, FoaFeatures
+from keras_seld.layers.invariants import InvariantPlanes
+from keras_seld.layers.output import AccdoaOutput
+
+__all__ = [
+    "AccdoaOutput",
+    "ConformerBlock",
+    "ConvolutionBlock",
+    "ConvolutionModule",
+    "DirectionAttention",
+    "FeatureScaling",
+    "FeedForwardModule",
+    "FoaFeatures",
+    "FrameDense",
+    "InvariantPlanes",
+    "SelfAttentionModule",
+    "SinusoidalPositions",
+]

@@ -1,0 +1,204 @@
+"""The Conformer block (Gulati and others, 2020) and its modules.
+
+Each layer takes and gives (batch, frames, width). The modules leave their residual connection
+to the caller.
+"""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_seld.layers.convolution import batch_normalization
+from keras_seld.layers.dense import FrameDense
+from keras_seld.tensors import Shape, Tensor
+
+
+class _Module(keras.layers.Layer):
+    """Layer norm, a transform that ends in a projection to the input's width, and dropout."""
+
+    def __init__(self, *, dropout: float = 0.1, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.dropout = dropout
+
+    def _build_frame(self, width: int, *, expanded: int, projected_from: int) -> None:
+        policy = self.dtype_policy
+        self.norm = keras.layers.LayerNormalization(epsilon=1e-5, dtype=policy, name="norm")
+        self.expand = FrameDense(expanded, dtype=policy, name="expand")
+        self.project = FrameDense(width, dtype=policy, name="project")
+        self.drop = keras.layers.Dropout(self.dropout, dtype=policy, name="drop")
+        self.norm.build((None, None, width))
+        self.expand.build((None, None, width))
+        self.project.build((None, None, projected_from))
+
+    def _transform(self, x: Tensor, training: bool | None) -> Tensor:
+        raise NotImplementedError
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        x = self._transform(self.expand(self.norm(inputs)), training)
+        return self.drop(self.project(x), training=training)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"dropout": self.dropout}
+
+
+@keras.saving.register_keras_serializable("keras_seld")
+class FeedForwardModule(_Module):
+    """Two dense layers with SiLU between them, where they are `factor` times as wide."""
+
+    def __init__(self, *, factor: int = 4, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.factor = factor
+
+    def build(self, input_shape: Shape) -> None:
+        inner = self.factor * input_shape[-1]
+        self._build_frame(input_shape[-1], expanded=inner, projected_from=inner)
+
+    def _transform(self, x: Tensor, training: bool | None) -> Tensor:
+        return ops.silu(x)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"factor": self.factor}
+
+
+@keras.saving.register_keras_serializable("keras_seld")
+class SelfAttentionModule(_Module):
+    """Self-attention over all frames, with `num_heads` heads that share the width."""
+
+    def __init__(self, *, num_heads: int = 8, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.num_heads = num_heads
+
+    def build(self, input_shape: Shape) -> None:
+        width = input_shape[-1]
+        if width % self.num_heads:
+            raise ValueError(f"num_heads {self.num_heads} must divide the width {width}")
+        self._build_frame(width, expanded=3 * width, projected_from=width)
+
+    def _transform(self, x: Tensor, training: bool | None) -> Tensor:
+        frames, width = ops.shape(x)[1], x.shape[-1] // 3
+        head_dim = width // self.num_heads
+        heads = ops.reshape(x, (-1, frames, 3 * self.num_heads, head_dim))
+        query, key, value = ops.split(ops.transpose(heads, (0, 2, 1, 3)), 3, axis=1)
+        logits = ops.matmul(query * head_dim**-0.5, ops.swapaxes(key, -1, -2))
+        attended = ops.matmul(ops.softmax(logits), value)
+        return ops.reshape(ops.transpose(attended, (0, 2, 1, 3)), (-1, frames, width))
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"num_heads": self.num_heads}
+
+
+@keras.saving.register_keras_serializable("keras_seld")
+class ConvolutionModule(_Module):
+    """A gated linear unit, a depthwise convolution over `kernel_size` frames, batch norm, SiLU."""
+
+    def __init__(self, *, kernel_size: int = 31, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.kernel_size = kernel_size
+
+    def build(self, input_shape: Shape) -> None:
+        width = input_shape[-1]
+        self._build_frame(width, expanded=2 * width, projected_from=width)
+        self.depthwise = keras.layers.DepthwiseConv1D(
+            self.kernel_size,
+            padding="same",
+            data_format="channels_last",
+            use_bias=False,
+            dtype=self.dtype_policy,
+            name="depthwise",
+        )
+        self.batch_norm = batch_normalization(dtype=self.dtype_policy, name="batch_norm")
+        self.depthwise.build(input_shape)
+        self.batch_norm.build(input_shape)
+
+    def _transform(self, x: Tensor, training: bool | None) -> Tensor:
+        return ops.silu(self.batch_norm(self.depthwise(ops.glu(x)), training=training))
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"kernel_size": self.kernel_size}
+
+
+@keras.saving.register_keras_serializable("keras_seld")
+class ConformerBlock(keras.layers.Layer):
+    """Half a feed-forward step, self-attention, convolution, another half step, layer norm.
+
+    Args:
+        num_heads: Of the attention; it must divide the width.
+        feed_forward_factor: How many times as wide the feed-forward modules are inside.
+        kernel_size: Of the depthwise convolution, in frames.
+        dropout: The rate after each module.
+    """
+
+    def __init__(
+        self,
+        *,
+        num_heads: int = 8,
+        feed_forward_factor: int = 4,
+        kernel_size: int = 31,
+        dropout: float = 0.1,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.num_heads = num_heads
+        self.feed_forward_factor = feed_forward_factor
+        self.kernel_size = kernel_size
+        self.dropout = dropout
+
+    def build(self, input_shape: Shape) -> None:
+        shared = {"dropout": self.dropout, "dtype": self.dtype_policy}
+        factor = self.feed_forward_factor
+        self.first_half = FeedForwardModule(factor=factor, name="first_half", **shared)
+        self.attention = SelfAttentionModule(num_heads=self.num_heads, name="attention", **shared)
+        self.convolution = ConvolutionModule(
+            kernel_size=self.kernel_size, name="convolution", **shared
+        )
+        self.second_half = FeedForwardModule(factor=factor, name="second_half", **shared)
+        self.norm = keras.layers.LayerNormalization(
+            epsilon=1e-5, dtype=self.dtype_policy, name="norm"
+        )
+        for part in (
+            self.first_half,
+            self.attention,
+            self.convolution,
+            self.second_half,
+            self.norm,
+        ):
+            part.build(input_shape)
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        x = inputs + 0.5 * self.first_half(inputs, training=training)
+        x = x + self.attention(x, training=training)
+        x = x + self.convolution(x, training=training)
+        return self.norm(x + 0.5 * self.second_half(x, training=training))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {
+            "num_heads": self.num_heads,
+            "feed_forward_factor": self.feed_forward_factor,
+            "kernel_size": self.kernel_size,
+            "dropout": self.dropout,
+        }
+
+
+@keras.saving.register_keras_serializable("keras_seld")
+class SinusoidalPositions(keras.layers.Layer):
+    """Adds the Transformer's fixed encoding of each frame's position."""
+
+    def call(self, inputs: Tensor) -> Tensor:
+        channels = np.arange(inputs.shape[-1])
+        rates = (1e-4 ** (channels // 2 * 2 / len(channels))).astype(np.float32)
+        phases = (channels % 2 * np.pi / 2).astype(np.float32)
+        positions = ops.arange(ops.shape(inputs)[1], dtype="float32")
+        return inputs + ops.cast(
+            ops.sin(ops.add(ops.outer(positions, rates), phases)), inputs.dtype
+        )
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape

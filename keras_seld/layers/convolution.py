@@ -1,0 +1,97 @@
+"""The block that the convolutional front of every model is stacked from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_seld.tensors import Shape, Tensor
+
+
+def batch_normalization(**kwargs: Any) -> keras.layers.BatchNormalization:
+    """Keras's own defaults leave inference far from training for hundreds of steps."""
+    return keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5, **kwargs)
+
+
+@keras.saving.register_keras_serializable("keras_seld")
+class ConvolutionBlock(keras.layers.Layer):
+    """Convolution, batch norm, ReLU, max pooling and dropout on (batch, frames, bands, channels).
+
+    Args:
+        filters: The number of output channels.
+        kernel_size: Over frames and bands.
+        strides: Likewise.
+        pool_size: Likewise.
+        dropout: The rate.
+        drop_channels: Whether to drop whole channels in place of single values.
+        pool_first: Whether to pool before the batch norm, which then has less to do.
+    """
+
+    def __init__(
+        self,
+        filters: int,
+        *,
+        kernel_size: Sequence[int] = (3, 3),
+        strides: Sequence[int] = (1, 1),
+        pool_size: Sequence[int] = (1, 1),
+        dropout: float = 0.0,
+        drop_channels: bool = False,
+        pool_first: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.filters = filters
+        self.kernel_size = tuple(kernel_size)
+        self.strides = tuple(strides)
+        self.pool_size = tuple(pool_size)
+        self.dropout = dropout
+        self.drop_channels = drop_channels
+        self.pool_first = pool_first
+
+    def build(self, input_shape: Shape) -> None:
+        policy = self.dtype_policy
+        self.convolution = keras.layers.Conv2D(
+            self.filters,
+            self.kernel_size,
+            self.strides,
+            padding="same",
+            data_format="channels_last",
+            use_bias=False,  # the batch norm would take it out again
+            dtype=policy,
+            name="convolution",
+        )
+        self.convolution.build(input_shape)
+        self.norm = batch_normalization(dtype=policy, name="norm")
+        self.norm.build((None, None, None, self.filters))
+        noise_shape = (None, 1, 1, None) if self.drop_channels else None
+        self.drop = keras.layers.Dropout(self.dropout, noise_shape, dtype=policy, name="drop")
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        x = self.convolution(inputs)
+        if self.pool_first:
+            x = self.norm(self._pool(x), training=training)
+        else:
+            x = self._pool(self.norm(x, training=training))
+        return self.drop(ops.relu(x), training=training)  # ReLU commutes with the maximum
+
+    def _pool(self, x: Tensor) -> Tensor:
+        if self.pool_size == (1, 1):
+            return x
+        return ops.max_pool(x, self.pool_size, data_format="channels_last")
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        sizes = zip(input_shape[1:3], self.strides, self.pool_size, strict=True)
+        pooled = [size and -(-size // stride) // pool for size, stride, pool in sizes]
+        return (input_shape[0], *pooled, self.filters)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {
+            "filters": self.filters,
+            "kernel_size": self.kernel_size,
+            "strides": self.strides,
+            "pool_size": self.pool_size,
+            "dropout": self.dropout,
+            "drop_channels": self.drop_channels,
+            "pool_first": self.pool_first,
+        }

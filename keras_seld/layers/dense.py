@@ -1,0 +1,19 @@
+"""A dense layer for sequences."""
+
+import keras
+from keras import ops
+
+from keras_seld.tensors import Tensor
+
+
+@keras.saving.register_keras_serializable("keras_seld")
+class FrameDense(keras.layers.Dense):
+    """`keras.layers.Dense`, computed as one matrix product over all frames of the batch.
+
+    Given a sequence, TensorFlow takes the kernel's gradient for each example and then sums them,
+    which takes twice as long.
+    """
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        outputs = super().call(ops.reshape(inputs, (-1, inputs.shape[-1])), training=training)
+        return ops.reshape(outputs, (*ops.shape(inputs)[:-1], self.units))

@@ -1,0 +1,77 @@
+"""Planes that stay the same when the sound field is turned or mirrored, or made louder."""
+
+import math
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_seld.features import FRAMES_PER_LABEL, MEL_BANDS, NEUTRAL_DB, SILENCE_DB
+from keras_seld.layers.features import DECIBELS_PER_UNIT, Float32Layer
+from keras_seld.tensors import Shape, Tensor
+
+_SILENCE = (SILENCE_DB - NEUTRAL_DB) / DECIBELS_PER_UNIT
+_NEPERS_PER_UNIT = DECIBELS_PER_UNIT * math.log(10) / 10
+
+
+@keras.saving.register_keras_serializable("keras_seld")
+class InvariantPlanes(Float32Layer):
+    """Eight planes (batch, frames, 64, 8) from scaled features (batch, frames, 64, 7).
+
+    They are: the level of W over the clip's mean, and over its band's mean; the dipoles' power
+    over that of W; the length of the intensity vector; and that vector's dot product with those
+    of the previous frame, of the next lower band, of its surroundings, and of all bands.
+    """
+
+    def call(self, features: Tensor) -> Tensor:
+        frames = ops.shape(features)[1]
+        planes = ops.transpose(features, (0, 3, 1, 2))
+        level, vectors = planes[:, 0], planes[:, 4:]
+
+        # Digital silence, such as padding, must not drag the means down.
+        heard = ops.clip(4 * (ops.max(level, axis=2, keepdims=True) - _SILENCE), 0, 1)
+        band_mean = ops.sum(level * heard, axis=1, keepdims=True)
+        band_mean /= ops.sum(heard, axis=1, keepdims=True) + 1e-6
+        clip_mean = ops.mean(band_mean, axis=2, keepdims=True)
+
+        # The softness of this ratio hides that each channel has a floor of its own.
+        powers = ops.exp((planes[:, :4] - _SILENCE) * _NEPERS_PER_UNIT)
+        ratio = (powers[:, 1] + powers[:, 2] + powers[:, 3] + 100) / (powers[:, 0] + 100)
+
+        by_label = (-1, 3, frames // FRAMES_PER_LABEL, FRAMES_PER_LABEL, MEL_BANDS)
+        grouped = ops.reshape(vectors, by_label)
+        means = ops.mean(grouped, axis=3)
+        padded = ops.pad(means, [(0, 0), (0, 0), (1, 1), (0, 0)])
+        surroundings = ops.matmul(
+            padded[:, :, :-2] + 2 * means + padded[:, :, 2:], _band_mean() / 4
+        )
+        everything = ops.mean(means, axis=3, keepdims=True)
+
+        def dot(others: Tensor) -> Tensor:
+            return 2 * ops.sum(vectors * others, axis=1)
+
+        def dot_by_label(others: Tensor) -> Tensor:
+            products = ops.sum(grouped * ops.expand_dims(others, 3), axis=1)
+            return 2 * ops.reshape(products, (-1, frames, MEL_BANDS))
+
+        invariants = [
+            (level - clip_mean) * heard,
+            (level - band_mean) * heard,
+            ops.clip(ops.log(ratio) * 0.5, -2, 2),
+            ops.sqrt(dot(vectors) + 1e-6),
+            dot(ops.pad(vectors[:, :, :-1], [(0, 0), (0, 0), (1, 0), (0, 0)])),
+            dot(ops.pad(vectors[..., :-1], [(0, 0), (0, 0), (0, 0), (1, 0)])),
+            dot_by_label(surroundings),
+            dot_by_label(everything),
+        ]
+        return ops.transpose(ops.stack(invariants, axis=1), (0, 2, 3, 1))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (*input_shape[:-1], 8)
+
+
+def _band_mean() -> np.ndarray:
+    """(bands, bands): a product with it averages each band with the one on each side."""
+    bands = np.arange(MEL_BANDS)
+    near = np.abs(bands[:, None] - bands) <= 1
+    return (near / near.sum(axis=0)).astype(np.float32)

@@ -1,0 +1,6 @@
+"""The official SELD metrics of DCASE 2022 and 2023."""
+
+from keras_seld.metrics.folders import evaluate
+from keras_seld.metrics.scores import Scores, score
+
+__all__ = ["Scores", "evaluate", "score"]

@@ -1,0 +1,111 @@
+"""Scoring a folder of predictions against a folder of references."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from keras_seld.corpus.layouts import fold_number
+from keras_seld.errors import SELDError, listed, warn
+from keras_seld.events import Events
+from keras_seld.io.classes import (
+    Classes,
+    are_numbered,
+    class_names,
+    class_positions,
+    find_classes,
+)
+from keras_seld.io.files import PathLike
+from keras_seld.io.labels import find_label_files, read_label_files
+from keras_seld.metrics.scores import Average, Scores, score
+
+
+def evaluate(
+    references: PathLike,
+    predictions: PathLike,
+    *,
+    folds: Collection[int] = (),
+    classes: Classes | None = None,
+    label_format: str | None = None,
+    average: Average = "macro",
+    intervals: bool = False,
+) -> Scores:
+    """Score the label files in two folders, at any depth, paired by name; or two single files.
+
+    Args:
+        references: The true labels. Each must have a prediction.
+        predictions: The predicted labels. Their classes are matched by name, if they have names.
+        folds: Only the references whose names start with `fold` and one of these numbers.
+        classes: Names or a count. By default, those of the references or else the predictions.
+        label_format: The form of the predictions, where their values leave it open.
+        average: "macro" or "micro".
+        intervals: Whether to add 95 % jackknife intervals.
+    """
+    references, predictions = Path(references), Path(predictions)
+    pairs = _pair_files(references, predictions, folds)
+    stated, predicted_names = find_classes(references), find_classes(predictions)
+    names = stated or predicted_names
+    if classes is not None:
+        given = class_names(classes)
+        names = names if names and are_numbered(given) and len(names) == len(given) else given
+    if names is None:
+        raise SELDError(f"{references}: no classes.txt in or above it; add one or pass --classes")
+    if are_numbered(names):
+        stated = predicted_names = None
+    return score(
+        _read(list(pairs), stated, names, None, references),
+        _read(list(pairs.values()), predicted_names, names, label_format, predictions),
+        classes=names,
+        average=average,
+        intervals=intervals,
+    )
+
+
+def _pair_files(references: Path, predictions: Path, folds: Collection[int]) -> dict[Path, Path]:
+    if references.is_file() and predictions.is_file():
+        return {references: predictions}
+    truths, guesses = _by_name(references, predictions), _by_name(predictions, references)
+    if folds:
+        truths = {name: paths for name, paths in truths.items() if fold_number(name) in folds}
+    if not truths:
+        raise SELDError(f"{references}: no label files" + f" of fold {listed(folds)}" * bool(folds))
+    for side in (truths, guesses):
+        if twins := [path for name in truths if len(side.get(name, ())) > 1 for path in side[name]]:
+            raise SELDError(f"files are paired by name, and these share theirs: {listed(twins)}")
+    if missing := [paths[0].name for name, paths in truths.items() if name not in guesses]:
+        raise SELDError(
+            f"{predictions} has no prediction for {len(missing)} of the {len(truths)} references: "
+            f"{listed(missing)}; to score a part, name its folder or pass --folds"
+        )
+    if not folds and (spare := [paths[0].name for n, paths in guesses.items() if n not in truths]):
+        warn(f"not scored, for want of a reference: {listed(spare)}")
+    return {paths[0]: guesses[name][0] for name, paths in truths.items()}
+
+
+def _by_name(place: Path, other: Path) -> dict[str, list[Path]]:
+    """The label files of one side, without those of the other side if that lies within it."""
+    if place.resolve() == other.resolve() or not other.resolve().is_relative_to(place.resolve()):
+        inner = None
+    else:
+        inner = place / other.resolve().relative_to(place.resolve())
+    files = defaultdict(list)
+    for path in [place] if place.is_file() else find_label_files(place):
+        if inner is None or not path.is_relative_to(inner):
+            files[path.stem.casefold()].append(path)
+    return dict(files)
+
+
+def _read(
+    paths: Sequence[Path],
+    own_names: Sequence[str] | None,
+    names: Sequence[str],
+    label_format: str | None,
+    owner: Path,
+) -> list[Events]:
+    positions = class_positions(own_names or names, names, owner=owner)
+    results = read_label_files(paths, classes=own_names or names, label_format=label_format)
+    tables = []
+    for path in paths:
+        if isinstance(events := results[path], SELDError):
+            raise events
+        tables.append(events.replace(class_index=positions[events.class_index]))
+    return tables

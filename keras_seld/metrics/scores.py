@@ -1,0 +1,206 @@
+"""From counts to scores: macro, micro, per class, and with jackknife intervals."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from keras_seld.errors import SELDError, listed
+from keras_seld.events import Events
+from keras_seld.io.classes import Classes, class_names
+from keras_seld.metrics.counts import SEGMENT_FRAMES, Count, tally
+
+Average = Literal["macro", "micro"]
+
+_TITLES = {
+    "error_rate": ("error rate", "{:.3f}"),
+    "f_score": ("F-score", "{:.1%}"),
+    "localization_error": ("localization error", "{:.1f}°"),
+    "localization_recall": ("localization recall", "{:.1%}"),
+    "seld_score": ("SELD score", "{:.3f}"),
+}
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    """The scores of one class. What is counted is sources in one-second segments."""
+
+    references: int
+    f_score: float
+    precision: float
+    recall: float
+    localization_error: float
+    localization_recall: float
+    seld_score: float
+    false_alarms_per_hour: float
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Fractions, but for the localization error in degrees. `print` shows them as a table.
+
+    Attributes:
+        intervals: If asked for, the 95 % jackknife interval of each of the five scores.
+        unscored_predictions: Predicted rows after the last scored segment of their recording.
+        absent_classes: Classes with no reference. They count as failed in a macro mean.
+    """
+
+    error_rate: float
+    f_score: float
+    localization_error: float
+    localization_recall: float
+    seld_score: float
+    average: Average
+    recordings: int
+    per_class: dict[str, ClassScores]
+    intervals: dict[str, tuple[float, float]] | None
+    unscored_predictions: int
+    absent_classes: list[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        width = max(map(len, [*self.per_class, "class"]))
+        lines = [
+            f"{'class':{width}}  references  F-score  precision  recall  loc. error  "
+            "loc. recall  false alarms/h"
+        ]
+        lines += [
+            f"{name:{width}}  {s.references:10d}  {s.f_score:7.1%}  {s.precision:9.1%}  "
+            f"{s.recall:6.1%}  {s.localization_error:9.1f}°  {s.localization_recall:11.1%}  "
+            f"{s.false_alarms_per_hour:14.0f}"
+            for name, s in self.per_class.items()
+        ]
+        lines += ["", f"{self.average.capitalize()} average, {self.recordings} recording(s):"]
+        for key, (title, style) in _TITLES.items():
+            lines.append(f"  {title:20}{style.format(getattr(self, key)):>7}")
+            if self.intervals:
+                lines[-1] += "   95 %: " + " to ".join(map(style.format, self.intervals[key]))
+        if self.absent_classes:
+            lines.append(f"Not in the references: {listed(self.absent_classes)}.")
+        if self.unscored_predictions:
+            lines.append(
+                f"{self.unscored_predictions} predicted rows lie after the last reference "
+                "segment of their recording; the official rules do not score them."
+            )
+        return "\n".join(lines)
+
+
+def score(
+    reference: Events | Sequence[Events],
+    predicted: Events | Sequence[Events],
+    *,
+    classes: Classes,
+    average: Average = "macro",
+    intervals: bool = False,
+    label_frames: int | Sequence[int] | None = None,
+) -> Scores:
+    """Score predictions by the official rules of DCASE 2022 and 2023.
+
+    Args:
+        reference: The true events of one recording, or of each of several.
+        predicted: Likewise, in the same order.
+        classes: The names or the count of all classes, including those that do not occur.
+        average: "macro" weighs classes alike; "micro" weighs events alike.
+        intervals: Whether to add 95 % intervals, by leaving out one recording at a time.
+        label_frames: The length of each recording, to score all of it. By default scoring
+            stops with the last reference, as the official scorer does.
+    """
+    names = class_names(classes)
+    references = [reference] if isinstance(reference, Events) else list(reference)
+    predictions = [predicted] if isinstance(predicted, Events) else list(predicted)
+    if not references or len(references) != len(predictions):
+        raise SELDError(f"{len(references)} references, but {len(predictions)} predictions")
+    if average not in ("macro", "micro"):
+        raise SELDError(f"average must be macro or micro, not {average!r}")
+    for events in (*references, *predictions):
+        if len(events) and not 0 <= events.class_index.min() <= events.class_index.max() < len(
+            names
+        ):
+            raise SELDError(f"the events have a class outside 0 to {len(names) - 1}")
+
+    ends = [truth.frame.max(initial=0) for truth in references]
+    lengths = np.broadcast_to(ends if label_frames is None else label_frames, len(references))
+    segments = -(-lengths // SEGMENT_FRAMES)
+    counts, errors, unscored = [], [], 0
+    for truth, guess, end in zip(references, predictions, segments, strict=True):
+        whole = tally(truth, guess, len(names))
+        scored = whole.where(whole.segment < end)
+        counts.append(scored.by_class(len(names)))
+        errors.append(scored.errors())
+        unscored += int(np.count_nonzero(guess.frame >= end * SEGMENT_FRAMES))
+
+    total = np.sum(counts, axis=0)
+    overall = averaged_scores(total, sum(errors), average)
+    return Scores(
+        **{key: float(value) for key, value in overall.items()},
+        average=average,
+        recordings=len(references),
+        per_class=_class_scores(names, total, sum(errors), hours=segments.sum() / 3600),
+        intervals=_jackknife(np.array(counts), np.array(errors), average) if intervals else None,
+        unscored_predictions=unscored,
+        absent_classes=[name for name, row in zip(names, total, strict=True) if not row[0]],
+    )
+
+
+def averaged_scores(
+    counts: np.ndarray, errors: np.ndarray | float, average: Average = "macro"
+) -> dict[str, np.ndarray]:
+    """The five scores (...) from counts (..., classes, counts) and error numerators (...)."""
+    pooled = counts if average == "macro" else counts.sum(axis=-2, keepdims=True)
+    return {key: values.mean(axis=-1) for key, values in _scores(pooled, errors).items()}
+
+
+def _scores(counts: np.ndarray, errors: np.ndarray | float) -> dict[str, np.ndarray]:
+    references, hits, misplaced, false_alarms, misses, degrees = np.moveaxis(counts, -1, 0)
+    pairs = hits + misplaced
+    error_rate = (errors / np.maximum(references.sum(axis=-1), 1))[..., None]
+    f_score = _ratio(hits, pairs + (false_alarms + misses) / 2)
+    error = np.where(pairs > 0, _ratio(degrees, pairs), 180.0)
+    recall = _ratio(pairs, pairs + misses)
+    seld_score = (error_rate + (1 - f_score) + error / 180 + (1 - recall)) / 4
+    return dict(zip(_TITLES, (error_rate, f_score, error, recall, seld_score), strict=True))
+
+
+def _class_scores(
+    names: Sequence[str], counts: np.ndarray, errors: float, *, hours: float
+) -> dict[str, ClassScores]:
+    hits, false_alarms = counts[:, Count.HITS], counts[:, Count.FALSE_ALARMS]
+    columns = _scores(counts, errors) | {
+        "precision": _ratio(hits, hits + counts[:, Count.MISPLACED] + false_alarms),
+        "recall": _ratio(hits, counts[:, Count.REFERENCES]),
+        "false_alarms_per_hour": _ratio(false_alarms, hours),
+    }
+    del columns["error_rate"]
+    return {
+        name: ClassScores(
+            references=int(counts[index, Count.REFERENCES]),
+            **{key: float(column[index]) for key, column in columns.items()},
+        )
+        for index, name in enumerate(names)
+    }
+
+
+def _jackknife(
+    counts: np.ndarray, errors: np.ndarray, average: Average
+) -> dict[str, tuple[float, float]]:
+    from scipy.special import stdtrit  # slow to import
+
+    n = len(counts)
+    if n < 2:
+        raise SELDError("intervals need two recordings or more")
+    whole = averaged_scores(counts.sum(axis=0), errors.sum(), average)
+    subsets = averaged_scores(counts.sum(axis=0) - counts, errors.sum() - errors, average)
+    intervals = {}
+    for key, values in subsets.items():
+        centre = n * whole[key] - (n - 1) * values.mean()
+        reach = stdtrit(n - 1, 0.975) * math.sqrt((n - 1) * values.var())
+        intervals[key] = (float(centre - reach), float(centre + reach))
+    return intervals
+
+
+def _ratio(numerator: np.ndarray, denominator: np.ndarray | float) -> np.ndarray:
+    return np.divide(numerator, denominator, np.zeros(numerator.shape), where=denominator > 0)

@@ -1,0 +1,67 @@
+"""What a model says about itself, in whichever format it is stored."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from keras_seld.config import ClassNames, Settings
+from keras_seld.errors import SELDError
+from keras_seld.events import LABEL_FRAMES_PER_SECOND
+from keras_seld.features import FEATURE_SETTINGS, SAMPLE_RATE
+from keras_seld.geometry import ChannelOrder
+
+MODEL_FORMAT_VERSION = 1
+DEFAULT_THRESHOLD = 0.5
+DEFAULT_WINDOW_LABEL_FRAMES = 50
+
+INFO_FILE = "seld.json"
+"""A `ModelInfo` as JSON: zipped onto a TFLite file, or in a SavedModel's `assets.extra`."""
+
+
+class ModelInfo(Settings):
+    """How to feed a model, and how to read its output.
+
+    Attributes:
+        architecture: The name of the Keras model.
+        classes: The class names, in the order of the output.
+        tracks: How many sources of one class it can tell apart.
+        thresholds: For each class, the length above which a track is active.
+        smoothing_frames: How many label frames to each side are averaged before the threshold.
+        window_label_frames: How much audio the network sees at once.
+        sample_rate: Of the waveform that it takes, in Hz.
+        channels: The channel order of that waveform.
+        parameters: The number of weights.
+        precision: How they are stored.
+    """
+
+    format_version: int = MODEL_FORMAT_VERSION
+    architecture: str
+    classes: ClassNames
+    tracks: Annotated[int, Field(ge=1)]
+    thresholds: tuple[float, ...]
+    smoothing_frames: Annotated[int, Field(ge=0)] = 0
+    window_label_frames: Annotated[int, Field(ge=1)] = DEFAULT_WINDOW_LABEL_FRAMES
+    sample_rate: int = SAMPLE_RATE
+    channels: ChannelOrder = "ambix"
+    features: dict[str, int] = FEATURE_SETTINGS
+    parameters: int
+    precision: str = "float32"
+
+    @property
+    def label_frame_samples(self) -> int:
+        return self.sample_rate // LABEL_FRAMES_PER_SECOND
+
+    @property
+    def window_samples(self) -> int:
+        return self.window_label_frames * self.label_frame_samples
+
+
+def check_model_format(format_version: int, features: dict[str, int] | None) -> None:
+    """Raise unless this release computes what a stored model was trained on."""
+    if format_version > MODEL_FORMAT_VERSION:
+        raise SELDError(
+            f"the model has format version {format_version}, and this release reads up to "
+            f"{MODEL_FORMAT_VERSION}; upgrade keras_seld"
+        )
+    if features is not None and dict(features) != FEATURE_SETTINGS:
+        raise SELDError(f"the model needs the features {features}, not {FEATURE_SETTINGS}")

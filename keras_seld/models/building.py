@@ -1,0 +1,83 @@
+"""Putting an architecture, or a user's own network, between the package's first and last layer."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+from keras_seld.config import Config, ModelSettings
+from keras_seld.errors import SELDError
+from keras_seld.features import FRAMES_PER_LABEL, MEL_BANDS, PLANES
+from keras_seld.io.classes import STARSS_CLASSES, Classes, class_names
+from keras_seld.layers import AccdoaOutput, FeatureScaling
+from keras_seld.model_spec import DEFAULT_WINDOW_LABEL_FRAMES
+from keras_seld.models.conv_conformer import conv_conformer
+from keras_seld.models.crnn import crnn
+from keras_seld.models.equivariant import equivariant
+from keras_seld.tensors import Tensor
+
+_ARCHITECTURES: dict[str, Callable[[Tensor, Any, int], Tensor]] = {
+    "conv_conformer": conv_conformer,
+    "crnn": crnn,
+    "equivariant": equivariant,
+}
+
+
+def build_model(
+    name: str = "conv_conformer", *, classes: Classes = STARSS_CLASSES, **options: Any
+) -> keras.Model:
+    """A functional model from features (batch, 5n, 64, 7) to (batch, n, tracks * 3 * classes).
+
+    Args:
+        name: "conv_conformer" (the paper's), "crnn" (the DCASE 2022 baseline) or "equivariant".
+        classes: The class names or their count; by default the 13 of STARSS.
+        **options: Any key of the `[model]` table in docs/config.md, such as `tracks` or
+            `hidden_dim`.
+    """
+    config = Config.parse({"model": {"name": name, **options}}, origin="build_model")
+    return build_from_settings(config.model, classes)
+
+
+def build_from_settings(
+    settings: ModelSettings,
+    classes: Classes,
+    *,
+    window_label_frames: int = DEFAULT_WINDOW_LABEL_FRAMES,
+) -> keras.Model:
+    names = class_names(classes)
+    features = keras.Input((None, MEL_BANDS, PLANES), dtype="float32", name="features")
+    scaled = FeatureScaling(name="scaling")(features)
+    accdoa = _ARCHITECTURES[settings.name](scaled, settings, len(names))
+    output = AccdoaOutput(
+        names, tracks=settings.tracks, window_label_frames=window_label_frames, name="output"
+    )
+    return keras.Model(features, output(accdoa), name=settings.name)
+
+
+def output_layer(model: keras.Model) -> AccdoaOutput | None:
+    return next((layer for layer in model.layers[::-1] if isinstance(layer, AccdoaOutput)), None)
+
+
+def with_output(
+    model: keras.Model,
+    classes: Classes | None = None,
+    *,
+    window_label_frames: int = DEFAULT_WINDOW_LABEL_FRAMES,
+) -> keras.Model:
+    """The model if it ends in `AccdoaOutput`, else one that adds it and shares the weights.
+
+    The tracks follow from the classes. Without classes, the output is taken to have three tracks.
+    """
+    if output_layer(model) is not None:
+        return model
+    shape = getattr(model, "input_shape", (None, None, MEL_BANDS, PLANES))
+    if tuple(shape[2:]) != (MEL_BANDS, PLANES):
+        raise SELDError(f"the model takes {shape}, not features (batch, frames, 64, 7)")
+    if shape[1] is not None:
+        window_label_frames = shape[1] // FRAMES_PER_LABEL
+    features = keras.Input(shape[1:], dtype="float32", name="features")
+    accdoa = model(features)
+    names = class_names(max(accdoa.shape[-1] // 9, 1) if classes is None else classes)
+    tracks = 3 if classes is None else max(accdoa.shape[-1] // (3 * len(names)), 1)
+    output = AccdoaOutput(names, tracks=tracks, window_label_frames=window_label_frames)
+    return keras.Model(features, output(accdoa), name=f"{model.name}_seld")

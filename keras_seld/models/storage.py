@@ -1,0 +1,49 @@
+"""Keras models to and from `.keras` files."""
+
+import zipfile
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from keras_seld.errors import SELDError
+from keras_seld.io.bundled import model_path
+from keras_seld.io.files import PathLike, atomic_output
+from keras_seld.model_spec import ModelInfo
+from keras_seld.models.building import output_layer, with_output
+
+
+def load_model(model: PathLike) -> keras.Model:
+    """Open a `.keras` file or a bundled model, on any backend, without an optimizer."""
+    path = model_path(model, ".keras")
+    if path.suffix != ".keras":
+        raise SELDError(f"{path}: only a .keras file can be opened as a Keras model")
+    if not zipfile.is_zipfile(path):
+        raise SELDError(f"{path}: is cut off, or not a Keras model")
+    try:
+        return keras.saving.load_model(path, compile=False)
+    except (TypeError, ValueError, KeyError, OSError, zipfile.BadZipFile) as error:
+        cause: BaseException = error
+        while (deeper := cause.__cause__ or cause.__context__) is not None:
+            cause = deeper
+        raise SELDError(f"{path}: cannot be opened: {str(cause).splitlines()[0][:300]}") from error
+
+
+def save_model(model: keras.Model, path: Path) -> None:
+    """Replace the file, all at once."""
+    with atomic_output(path) as draft:
+        model.save(draft)
+
+
+def describe(model: keras.Model) -> ModelInfo:
+    output = output_layer(with_output(model))
+    assert output is not None
+    return ModelInfo(
+        architecture=model.name,
+        classes=output.classes,
+        tracks=output.tracks,
+        thresholds=output.thresholds.numpy().astype(float).round(6).tolist(),
+        smoothing_frames=int(np.round(output.smoothing_frames.numpy())),
+        window_label_frames=output.window_label_frames,
+        parameters=model.count_params(),
+    )

@@ -1,0 +1,56 @@
+"""Fitting the smoothing and the thresholds on validation data."""
+
+import numpy as np
+
+from keras_seld.accdoa import smooth_tracks, tracks_to_events
+from keras_seld.events import Events
+from keras_seld.metrics.counts import SEGMENT_FRAMES, Count, Tally, tally
+from keras_seld.metrics.scores import averaged_scores
+from keras_seld.model_spec import DEFAULT_THRESHOLD
+from keras_seld.training.validation import Validation
+
+# Among equal scores the first wins, so the mildest come first.
+_RADII = (0, 1, 2, 3)
+_THRESHOLDS = (DEFAULT_THRESHOLD, 0.45, 0.55, 0.4, 0.6, 0.35, 0.65, 0.3, 0.7)
+_EVIDENCE_FOR_HALF_WAY = 100
+
+
+def fit_decoding(validation: Validation) -> tuple[np.ndarray, int]:
+    """The threshold for each class and the smoothing radius that give the best SELD score.
+
+    One threshold is fitted for all classes first. A class then moves from there towards its own
+    best, the further the more events it has. One with no events keeps the default.
+    """
+    classes = len(validation.info.classes)
+    lengths = [-(-len(tracks) // SEGMENT_FRAMES) * SEGMENT_FRAMES for tracks in validation.tracks]
+    starts = np.cumsum([0, *lengths[:-1]])
+    reference = Events.concatenate(
+        example.events.replace(frame=example.events.frame + start)
+        for example, start in zip(validation.examples, starts, strict=True)
+    )
+
+    def seld_score(counted: Tally) -> float:
+        return float(averaged_scores(counted.by_class(classes), counted.errors())["seld_score"])
+
+    tallies = {}
+    for radius in _RADII:
+        joined = np.zeros((sum(lengths), *validation.tracks[0].shape[1:]), np.float32)
+        for start, tracks in zip(starts, validation.tracks, strict=True):
+            joined[start : start + len(tracks)] = smooth_tracks(tracks, radius)
+        for threshold in _THRESHOLDS:
+            tallies[radius, threshold] = tally(
+                reference, tracks_to_events(joined, threshold), classes
+            )
+    radius, common = min(tallies, key=lambda key: seld_score(tallies[key]))
+
+    base = tallies[radius, common]
+    evidence = base.by_class(classes)[:, Count.REFERENCES]
+    thresholds = np.full(classes, DEFAULT_THRESHOLD)
+    for index in np.flatnonzero(evidence):
+        scores = {
+            threshold: seld_score(base.with_class(index, tallies[radius, threshold]))
+            for threshold in (common, *_THRESHOLDS)
+        }
+        trust = evidence[index] / (evidence[index] + _EVIDENCE_FOR_HALF_WAY)
+        thresholds[index] = common + trust * (min(scores, key=scores.__getitem__) - common)
+    return thresholds.round(3), radius

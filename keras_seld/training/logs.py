@@ -1,0 +1,64 @@
+"""What a run shows of itself: lines on the terminal, a CSV file and TensorBoard events."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from keras_seld.corpus.loading import Corpus
+from keras_seld.errors import listed
+from keras_seld.events import LABEL_FRAMES_PER_SECOND
+from keras_seld.io.files import write_text
+from keras_seld.io.tables import format_rows
+from keras_seld.progress import logger
+
+
+def log_split(corpus: Corpus) -> None:
+    for split in ("train", "validation"):
+        examples = corpus.split(split)
+        minutes = sum(e.audio.label_frames for e in examples) / LABEL_FRAMES_PER_SECOND / 60
+        line = f"{split + ':':12}{len(examples)} recordings, {minutes:.1f} min"
+        if split == "validation":
+            names = listed((example.recording.audio.stem for example in examples), most=4)
+            line += f" ({names})" if examples else "; the last epoch will be kept"
+        logger.info(line)
+    if corpus.unread:
+        logger.info(f"{'test:':12}{len(corpus.unread)} recordings, not read")
+
+
+def log_epoch(logs: Mapping[str, float], *, best: bool) -> None:
+    line = f"epoch {logs['epoch']:3.0f}  {logs['seconds']:5.0f} s  loss {logs['loss']:.4f}"
+    if "val_seld_score" in logs:
+        line += (
+            f"  validation: loss {logs['val_loss']:.4f}  F {logs['val_f_score']:5.1%}  "
+            f"LE {logs['val_localization_error']:5.1f}°  SELD {logs['val_seld_score']:.3f}"
+        )
+        line += " *" * best
+    logger.info(line)
+
+
+def write_csv(path: Path, history: Sequence[Mapping[str, float]]) -> None:
+    rows = [
+        [float(f"{value:.6g}") if value % 1 else int(value) for value in logs.values()]
+        for logs in history
+    ]
+    write_text(path, format_rows([list(history[0]), *rows]))
+
+
+class TensorBoardLog:
+    """Scalars through TensorBoard's own writer, which needs no TensorFlow."""
+
+    def __init__(self, folder: Path) -> None:
+        from tensorboard.summary import Writer
+
+        self._open = lambda: Writer(str(folder))
+        self._writer: Writer | None = None
+
+    def add(self, logs: Mapping[str, float]) -> None:
+        self._writer = self._writer or self._open()
+        for name, value in logs.items():
+            if name != "epoch":
+                self._writer.add_scalar(name, value, step=int(logs["epoch"]))
+        self._writer.flush()
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()

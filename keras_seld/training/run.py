@@ -1,0 +1,228 @@
+"""`train`: from datasets to a run folder with the best model."""
+
+import zlib
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_seld.config import MODEL_DEFAULTS, Config
+from keras_seld.corpus.checks import load_checked
+from keras_seld.corpus.loading import Corpus, Datasets, dataset_paths
+from keras_seld.errors import SELDError
+from keras_seld.io.bundled import model_path
+from keras_seld.io.files import PathLike
+from keras_seld.models import (
+    build_from_settings,
+    describe,
+    load_model,
+    output_layer,
+    save_model,
+    with_classes,
+    with_output,
+    with_precision,
+)
+from keras_seld.progress import logger
+from keras_seld.training.checkpoint import Progress, load_checkpoint, save_checkpoint
+from keras_seld.training.decoding import fit_decoding
+from keras_seld.training.fitting import compile_model, dtype_policy, fit
+from keras_seld.training.folder import RunFolder
+from keras_seld.training.logs import TensorBoardLog, log_epoch, log_split, write_csv
+from keras_seld.training.validation import Validation
+
+_RESULTS = ("model.keras", "checkpoint.npz", "log.csv", "curves.png", "tensorboard")
+
+
+def train(
+    datasets: Datasets,
+    out: PathLike,
+    config: Config | None = None,
+    *,
+    model: keras.Model | None = None,
+    overwrite: bool = False,
+) -> keras.Model:
+    """Train on one or more datasets, and return the best model, which is `out/model.keras`.
+
+    The same call resumes a run that was stopped, and one with a higher limit extends it.
+
+    Args:
+        datasets: Dataset folders. Their test recordings are never opened.
+        out: The run folder.
+        config: By default, the settings that suit the model.
+        model: A network to start from, in place of the one that the config describes. It may be
+            your own, from features (batch, 5n, 64, 7) to (batch, n, tracks * 3 * classes). A copy
+            is trained.
+        overwrite: Whether to discard a run that is in the folder.
+    """
+    roots = dataset_paths(datasets)
+    config = (config or Config()).updated(data={"datasets": list(map(str, roots))})
+    config, model, inputs = starting_point(config, model)
+    folder = RunFolder(Path(out), "train", _RESULTS)
+    with folder.held(config, overwrite=overwrite, inputs=inputs):
+        corpus = load_training_corpus(roots, config)
+        model = initial_model(config, corpus.classes, model)
+        shapes = repr([tuple(weight.shape) for weight in model.weights])
+        folder.begin(config, corpus, network=f"{zlib.crc32(shapes.encode()):08x}")
+        logger.info(f"{'model:':12}{model.name}, {model.count_params():,} parameters")
+        return _Run(folder.path, model, corpus, config).complete()
+
+
+def starting_point(
+    config: Config, model: keras.Model | None = None
+) -> tuple[Config, keras.Model | None, list[Path]]:
+    """The model to start from, if any, with the config that suits it and the file it came from."""
+    inputs = []
+    if config.training.start_from:
+        if model is not None:
+            raise SELDError("give a model or training.start_from, not both")
+        inputs.append(model_path(config.training.start_from, ".keras"))
+        model = load_model(inputs[0])
+    if model is not None and model.name in MODEL_DEFAULTS and model.name != config.model.name:
+        config = config.updated(model={"name": model.name})
+    return config, model, inputs
+
+
+def load_training_corpus(datasets: Datasets, config: Config) -> Corpus:
+    corpus = load_checked(datasets, config)
+    if not any(len(example.events) for example in corpus.split("train")):
+        raise SELDError("there is nothing to train on: no training recording has any events")
+    log_split(corpus)
+    return corpus
+
+
+def initial_model(
+    config: Config, classes: tuple[str, ...], start: keras.Model | None
+) -> keras.Model:
+    """A seeded model for these classes, compiled, and in the precision that it will train in."""
+    keras.utils.set_random_seed(config.seed)
+    frames = config.data.clip_label_frames
+    if start is None:
+        model = build_from_settings(config.model, classes, window_label_frames=frames)
+    else:
+        model = with_classes(with_output(start, classes), classes, frames)
+    policy = dtype_policy(config.training)
+    if start is not None or policy != "float32":
+        model = with_precision(model, policy)
+    compile_model(model, config.training)
+    return model
+
+
+def store_decoding(model: keras.Model, validation: Validation) -> None:
+    """Fit the thresholds and the smoothing, and put them into the model."""
+    output = output_layer(model)
+    assert output is not None
+    thresholds, radius = fit_decoding(validation)
+    output.thresholds.assign(thresholds)
+    output.smoothing_frames.assign(float(radius))
+
+
+class _Run(keras.callbacks.Callback):
+    """Keeps the best model, the weight average, the logs and the checkpoint of each epoch.
+
+    The checkpoint is written last. After a kill, whatever came before it is simply done again.
+    """
+
+    def __init__(self, folder: Path, model: keras.Model, corpus: Corpus, config: Config) -> None:
+        super().__init__()
+        self.set_model(model)
+        self._folder, self._corpus, self._config = folder, corpus, config
+        self._kept = with_precision(model, "float32")
+        self._board = (
+            TensorBoardLog(folder / "tensorboard") if config.training.tensorboard else None
+        )
+        self._progress, self._average = Progress(), list[np.ndarray]()
+        if (folder / "checkpoint.npz").exists():
+            self._progress, self._average = load_checkpoint(folder / "checkpoint.npz", model)
+
+    def complete(self) -> keras.Model:
+        settings, progress = self._config.training, self._progress
+        limits = [settings.epoch_limit, settings.minutes, settings.epochs_of_patience]
+        done = len(progress.history)
+        room = done < (settings.epoch_limit or np.inf) and progress.seconds < 60 * (
+            settings.minutes or np.inf
+        )
+        if progress.finished_at and (progress.finished_at == limits or not room):
+            logger.info(f"The run is complete, after {done} epochs. A higher limit extends it.")
+            return load_model(self._folder / "model.keras")
+        if progress.finished_at:
+            progress.finished_at, progress.waited = None, 0
+        if room and not self._out_of_patience():
+            if done:
+                logger.info(f"Resuming after epoch {done}.")
+            with ExitStack() as stack:
+                if self._board:
+                    stack.callback(self._board.close)
+                fit(
+                    self.model,
+                    self._corpus,
+                    self._config,
+                    callbacks=[self],
+                    first_epoch=done,
+                    seconds_used=progress.seconds,
+                )
+        self._finish(limits)
+        return self._kept
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        progress, weights = self._progress, self.model.get_weights()
+        row = {"epoch": epoch + 1, **{key: float(value) for key, value in (logs or {}).items()}}
+        progress.history.append(row)
+        if decay := self._config.training.weight_averaging:
+            earlier = zip(self._average or weights, weights, strict=True)
+            self._average = [
+                (decay * old + (1 - decay) * new).astype(new.dtype) for old, new in earlier
+            ]
+        best = self._improves(row)
+        progress.waited = 0 if best else progress.waited + 1
+        if best:
+            self._kept.set_weights(weights)
+            save_model(self._kept, self._folder / "model.keras")
+        log_epoch(row, best=best)
+        write_csv(self._folder / "log.csv", progress.history)
+        if self._board:
+            self._board.add(row)
+        save_checkpoint(self._folder / "checkpoint.npz", self.model, progress, self._average)
+        if self._out_of_patience():
+            logger.info(f"Stopping early: no better score in {progress.waited} epochs.")
+            self.model.stop_training = True
+
+    def _improves(self, logs: dict[str, float]) -> bool:
+        """Whether these are the best scores yet, which are then noted. The loss breaks a tie."""
+        if "val_seld_score" not in logs:
+            return True
+        result = [logs["val_seld_score"], logs["val_loss"]]
+        if self._progress.best is not None and result >= self._progress.best:
+            return False
+        self._progress.best = result
+        return True
+
+    def _out_of_patience(self) -> bool:
+        return 0 < self._config.training.epochs_of_patience <= self._progress.waited
+
+    def _finish(self, limits: list[float | None]) -> None:
+        """Take the averaged weights if they score better, and fit the decoding."""
+        from keras_seld.plots import plot_learning_curves
+
+        self._kept.load_weights(self._folder / "model.keras")
+        if examples := self._corpus.split("validation"):
+            last = self.model.get_weights()  # this model is compiled already, so it does the work
+            if self._average:
+                self.model.set_weights(self._average)
+                if self._improves(Validation(self.model, examples, overlap=False).logs()):
+                    logger.info("The average of the last epochs' weights scores best.")
+                    self._kept.set_weights(self._average)
+            self.model.set_weights(self._kept.get_weights())
+            validation = Validation(self.model, examples, overlap=True)
+            self.model.set_weights(last)
+            if self._config.training.fit_decoding:
+                store_decoding(self._kept, validation)
+            validation.info = describe(self._kept)
+            logger.info(
+                f"Validation SELD score of the kept model: {validation.scores().seld_score:.3f}"
+            )
+            save_model(self._kept, self._folder / "model.keras")
+        plot_learning_curves(self._progress.history, self._folder / "curves.png")
+        self._progress.finished_at = limits
+        save_checkpoint(self._folder / "checkpoint.npz", self.model, self._progress, self._average)
