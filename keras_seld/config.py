@@ -54,6 +54,15 @@ class Settings(BaseModel):
                 causes.append(f"{key}: {cause}" if key else cause)
             raise SELDError(f"{origin}: {'; '.join(causes)}") from None
 
+    @classmethod
+    def load(cls, path: str | PathLike[str] | None = None, **changes: Any) -> Self:
+        """Read a TOML file, if one is named, with the given values on top."""
+        try:
+            values = tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
+        except (OSError, ValueError) as error:
+            raise SELDError(f"{path}: {getattr(error, 'strerror', error)}") from None
+        return cls.parse(_changed(values, changes), origin=path or "settings")
+
 
 class _Network(Settings):
     tracks: Annotated[int, Field(ge=1, le=MAX_TRACKS)] = 3
@@ -203,6 +212,10 @@ class Range(Settings):
     step: int | float | None = None
     log: bool = False
 
+    @property
+    def whole(self) -> bool:
+        return all(isinstance(value, int) for value in (self.min, self.max, self.step or 1))
+
 
 class SearchSettings(Settings):
     tuner: Literal["random", "bayesian", "hyperband"] = "random"
@@ -269,15 +282,6 @@ class Config(Settings):
                 keys.keys() - given.get(group, {}).keys()
             )
         return config
-
-    @classmethod
-    def load(cls, path: str | PathLike[str] | None = None, **changes: Any) -> "Config":
-        """Read a TOML file, if one is named, with changes on top as for `updated`."""
-        try:
-            values = tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
-        except (OSError, ValueError) as error:
-            raise SELDError(f"{path}: {getattr(error, 'strerror', error)}") from None
-        return cls.parse(_changed(values, changes), origin=path or "settings")
 
     @classmethod
     def for_model(cls, name: str) -> "Config":

@@ -16,8 +16,8 @@ PARTIAL_PREFIX = ".partial-"
 """Starts the name of the hidden folder in which an output is made."""
 
 
-def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """The files at any depth with one of these lower-case suffixes, in any letter case, sorted.
+def find_files(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:
+    """The files at any depth, sorted; if suffixes are given, those with one in any letter case.
 
     Hidden files and folders are passed over. Links are followed, except back into a parent.
     """
@@ -27,7 +27,7 @@ def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
             if path.name.startswith(".") or path.name == "__MACOSX":
                 continue
             if not path.is_dir():
-                if path.suffix.lower() in suffixes:
+                if suffixes is None or path.suffix.lower() in suffixes:
                     yield path
             elif path.resolve() not in ancestors:
                 yield from walk(path, ancestors | {path.resolve()})

@@ -1,5 +1,6 @@
 """Fitting the smoothing and the thresholds on validation data."""
 
+import keras
 import numpy as np
 
 from keras_seld.accdoa import smooth_tracks, tracks_to_events
@@ -7,12 +8,22 @@ from keras_seld.events import Events
 from keras_seld.metrics.counts import SEGMENT_FRAMES, Count, Tally, tally
 from keras_seld.metrics.scores import averaged_scores
 from keras_seld.model_spec import DEFAULT_THRESHOLD
+from keras_seld.models import output_layer
 from keras_seld.training.validation import Validation
 
 # Among equal scores the first wins, so the mildest come first.
 _RADII = (0, 1, 2, 3)
 _THRESHOLDS = (DEFAULT_THRESHOLD, 0.45, 0.55, 0.4, 0.6, 0.35, 0.65, 0.3, 0.7)
 _EVIDENCE_FOR_HALF_WAY = 100
+
+
+def store_decoding(model: keras.Model, validation: Validation) -> None:
+    """Fit the thresholds and the smoothing, and put them into the model."""
+    output = output_layer(model)
+    assert output is not None
+    thresholds, radius = fit_decoding(validation)
+    output.thresholds.assign(thresholds)
+    output.smoothing_frames.assign(float(radius))
 
 
 def fit_decoding(validation: Validation) -> tuple[np.ndarray, int]:

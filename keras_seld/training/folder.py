@@ -17,9 +17,11 @@ from keras_seld.io.files import PARTIAL_PREFIX, read_text, refuse_to_replace, wr
 
 RUN_FORMAT_VERSION = 1
 
-_FREE_TO_CHANGE = (
-    *("training.epochs", "training.minutes", "training.patience", "training.tensorboard"),
-    *("data.datasets", "data.cache_dir", "data.check_directions", "search.trials"),
+_WITHOUT_EFFECT = (
+    "data.datasets",
+    "data.cache_dir",
+    "data.check_directions",
+    "training.tensorboard",
 )
 
 
@@ -30,9 +32,13 @@ class RunFolder:
         path: The folder.
         command: "train" or "tune".
         results: The names of what the command writes there, beside `run.json` and `config.toml`.
+        limits: The settings that may change, to extend the run.
     """
 
-    def __init__(self, path: Path, command: str, results: Sequence[str]) -> None:
+    def __init__(
+        self, path: Path, command: str, results: Sequence[str], *, limits: Sequence[str]
+    ) -> None:
+        self._free_to_change = {*_WITHOUT_EFFECT, *limits}
         self.path, self._command = path, command
         self._record = path / "run.json"
         self._results = [path / name for name in results]
@@ -99,7 +105,7 @@ class RunFolder:
         changed = [
             f"{key} was {old}, not {new}"
             for key, (old, new) in differences.items()
-            if key not in _FREE_TO_CHANGE
+            if key not in self._free_to_change
         ]
         if changed:
             self._refuse("; ".join(changed[:1] if "model.name" in differences else changed))

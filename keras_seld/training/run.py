@@ -8,31 +8,26 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_seld.config import MODEL_DEFAULTS, Config
-from keras_seld.corpus.checks import load_checked
+from keras_seld.config import Config
 from keras_seld.corpus.loading import Corpus, Datasets, dataset_paths
-from keras_seld.errors import SELDError
-from keras_seld.io.bundled import model_path
 from keras_seld.io.files import PathLike
 from keras_seld.models import (
-    build_from_settings,
     describe,
     load_model,
-    output_layer,
     save_model,
-    with_classes,
-    with_output,
     with_precision,
 )
 from keras_seld.progress import logger
 from keras_seld.training.checkpoint import Progress, load_checkpoint, save_checkpoint
-from keras_seld.training.decoding import fit_decoding
-from keras_seld.training.fitting import compile_model, dtype_policy, fit
+from keras_seld.training.decoding import store_decoding
+from keras_seld.training.fitting import fit
 from keras_seld.training.folder import RunFolder
-from keras_seld.training.logs import TensorBoardLog, log_epoch, log_split, write_csv
+from keras_seld.training.logs import TensorBoardLog, log_epoch, write_csv
+from keras_seld.training.preparation import initial_model, load_training_corpus, starting_point
 from keras_seld.training.validation import Validation
 
 _RESULTS = ("model.keras", "checkpoint.npz", "log.csv", "curves.png", "tensorboard")
+_LIMITS = ("training.epochs", "training.minutes", "training.patience")
 
 
 def train(
@@ -59,7 +54,7 @@ def train(
     roots = dataset_paths(datasets)
     config = (config or Config()).updated(data={"datasets": list(map(str, roots))})
     config, model, inputs = starting_point(config, model)
-    folder = RunFolder(Path(out), "train", _RESULTS)
+    folder = RunFolder(Path(out), "train", _RESULTS, limits=_LIMITS)
     with folder.held(config, overwrite=overwrite, inputs=inputs):
         corpus = load_training_corpus(roots, config)
         model = initial_model(config, corpus.classes, model)
@@ -67,55 +62,6 @@ def train(
         folder.begin(config, corpus, network=f"{zlib.crc32(shapes.encode()):08x}")
         logger.info(f"{'model:':12}{model.name}, {model.count_params():,} parameters")
         return _Run(folder.path, model, corpus, config).complete()
-
-
-def starting_point(
-    config: Config, model: keras.Model | None = None
-) -> tuple[Config, keras.Model | None, list[Path]]:
-    """The model to start from, if any, with the config that suits it and the file it came from."""
-    inputs = []
-    if config.training.start_from:
-        if model is not None:
-            raise SELDError("give a model or training.start_from, not both")
-        inputs.append(model_path(config.training.start_from, ".keras"))
-        model = load_model(inputs[0])
-    if model is not None and model.name in MODEL_DEFAULTS and model.name != config.model.name:
-        config = config.updated(model={"name": model.name})
-    return config, model, inputs
-
-
-def load_training_corpus(datasets: Datasets, config: Config) -> Corpus:
-    corpus = load_checked(datasets, config)
-    if not any(len(example.events) for example in corpus.split("train")):
-        raise SELDError("there is nothing to train on: no training recording has any events")
-    log_split(corpus)
-    return corpus
-
-
-def initial_model(
-    config: Config, classes: tuple[str, ...], start: keras.Model | None
-) -> keras.Model:
-    """A seeded model for these classes, compiled, and in the precision that it will train in."""
-    keras.utils.set_random_seed(config.seed)
-    frames = config.data.clip_label_frames
-    if start is None:
-        model = build_from_settings(config.model, classes, window_label_frames=frames)
-    else:
-        model = with_classes(with_output(start, classes), classes, frames)
-    policy = dtype_policy(config.training)
-    if start is not None or policy != "float32":
-        model = with_precision(model, policy)
-    compile_model(model, config.training)
-    return model
-
-
-def store_decoding(model: keras.Model, validation: Validation) -> None:
-    """Fit the thresholds and the smoothing, and put them into the model."""
-    output = output_layer(model)
-    assert output is not None
-    thresholds, radius = fit_decoding(validation)
-    output.thresholds.assign(thresholds)
-    output.smoothing_frames.assign(float(radius))
 
 
 class _Run(keras.callbacks.Callback):

@@ -1,0 +1,70 @@
+"""The `keras-seld` command: arguments, messages and exit codes."""
+
+import logging
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr
+from typing import Any, NoReturn
+
+from keras_seld.cli.arguments import parse_arguments
+from keras_seld.errors import SELDError, SELDWarning
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The status is 1 after a fault, 2 after wrong usage, 130 if interrupted."""
+    arguments = parse_arguments(argv)
+    from keras_seld.cli import commands
+
+    run = getattr(commands, arguments.command)
+    if arguments.debug:
+        return run(arguments) or 0
+    with _own_messages_only():
+        previous = signal.signal(signal.SIGTERM, _interrupt)
+        try:
+            return run(arguments) or 0
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
+        except (SELDError, OSError) as error:
+            commands.report(error)
+            return 1
+        except KeyboardInterrupt:
+            resumes = arguments.command in ("train", "tune")
+            print("\nStopped." + " The same command resumes." * resumes, file=sys.stderr)
+            return 130
+        finally:
+            signal.signal(signal.SIGTERM, previous)
+
+
+def _interrupt(*_: Any) -> NoReturn:
+    raise KeyboardInterrupt
+
+
+@contextmanager
+def _own_messages_only() -> Iterator[None]:
+    """Show the package's warnings on one line each, and hide the frameworks' chatter.
+
+    Their native code writes to file descriptor 2 whatever its log level is, so Python's standard
+    error moves to a copy of that, and the original leads nowhere.
+    """
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        logging.getLogger("keras_seld").warning("warning: %s", message)
+
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        warnings.simplefilter("always", SELDWarning)
+        warnings.showwarning = show
+        for name in ("tensorflow", "absl", "jax", "matplotlib"):
+            logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
+        if sys.stderr is sys.__stderr__:
+            copy = stack.enter_context(
+                os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
+            )
+            stack.enter_context(redirect_stderr(copy))
+            stack.callback(os.dup2, copy.fileno(), 2)
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        yield

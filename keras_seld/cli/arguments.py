@@ -1,0 +1,172 @@
+"""The command line's grammar. It imports nothing heavy, so `--help` is instant."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from keras_seld import __version__
+
+MODELS = ("conv_conformer", "crnn", "equivariant")
+CHANNEL_ORDERS = ("ambix", "fuma", "n3d")
+LABEL_FORMATS = (
+    *("polar", "polar-distance", "submission", "submission-distance"),
+    *("cartesian", "cartesian-distance"),
+)
+_MODEL_HELP = "a .keras or .tflite file, a SavedModel or run folder, or 'office'"
+
+
+def parse_arguments(argv: Sequence[str] | None) -> Namespace:
+    parser = ArgumentParser(
+        prog="keras-seld",
+        description="Tells what sounded, when and from where, in ambisonic recordings.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for define in (_demo, _check, _synthesize, _train, _tune, _predict, _evaluate, _export):
+        summary = define.__doc__
+        command = commands.add_parser(define.__name__[1:], help=summary, description=summary)
+        define(command)
+        command.add_argument(
+            "--debug", action="store_true", help="show tracebacks and the frameworks' own messages"
+        )
+    return parser.parse_args(argv)
+
+
+def _demo(parser: ArgumentParser) -> None:
+    """Make a small dataset, train on it, score, export and plot."""
+    parser.add_argument("out", nargs="?", type=Path, default=Path("seld-demo"), metavar="OUT")
+    parser.add_argument("--minutes", type=float, default=1.5, metavar="N", help="of training")
+    _add_overwrite(parser)
+
+
+def _check(parser: ArgumentParser) -> None:
+    """Report what a dataset holds, and all that is wrong with it."""
+    _add_data(parser)
+
+
+def _synthesize(parser: ArgumentParser) -> None:
+    """Turn folders of ordinary clips into a labelled ambisonic dataset."""
+    add = parser.add_argument
+    add("sounds", type=Path, metavar="SOUNDS", help="holds a folder of clips for each class")
+    add("--out", type=Path, required=True, metavar="DIR", help="the new dataset")
+    add("--rooms", type=Path, metavar="PATH", help="measured responses; default: simulated rooms")
+    add("--interferers", type=Path, metavar="DIR", help="clips of no class; default: generated")
+    add("--noise", type=Path, metavar="DIR", help="background recordings; default: diffuse noise")
+    add("--duration-minutes", type=float, metavar="N", help="of all splits together (60)")
+    add("--validation-share", type=float, metavar="X", help="of the clips, rooms and time (0.1)")
+    add("--test-share", type=float, metavar="X", help="likewise (0.1)")
+    add("--seed", type=int, metavar="N")
+    add("--config", type=Path, metavar="FILE", help="a TOML file with further scene settings")
+    _add_overwrite(parser)
+
+
+def _train(parser: ArgumentParser) -> None:
+    """Train a model. The same command resumes a run; a higher limit extends it."""
+    _add_run(parser)
+    limit = parser.add_mutually_exclusive_group()
+    limit.add_argument("--epochs", type=int, metavar="N", help="default: 100, stopping early")
+    limit.add_argument("--minutes", type=float, metavar="N", help="train by the clock")
+
+
+def _tune(parser: ArgumentParser) -> None:
+    """Search for the best settings with keras-tuner. The same command resumes."""
+    _add_run(parser)
+    add = parser.add_argument
+    add("--tuner", choices=("random", "bayesian", "hyperband"), help="default: random")
+    add("--trials", type=int, metavar="N", help="default: 10; for hyperband, one full round")
+    add("--epochs", type=int, metavar="N", help="of a trial; for hyperband, the most (10)")
+    add("--max-parameters", type=int, metavar="N", help="try only models up to this size")
+    add("--workers", type=int, default=1, metavar="N", help="processes that run trials")
+
+
+def _predict(parser: ArgumentParser) -> None:
+    """Find the events in recordings, and write a CSV file for each."""
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=_MODEL_HELP)
+    add("audio", nargs="+", type=Path, metavar="AUDIO", help="files or folders")
+    add("--out", type=Path, required=True, metavar="DIR")
+    _add_channels(parser)
+    add("--threshold", type=float, metavar="X", help="in place of the model's own")
+    add("--smoothing-frames", type=int, metavar="N", help="likewise; 0 switches it off")
+    add("--ensemble", action="append", default=[], metavar="MODEL", help="average with this, too")
+    add("--swaps", action="store_true", help="average over the 16 channel swaps")
+    _add_label_format(parser, "the form to write (polar)", default="polar")
+    add("--plot", action="store_true", help="also draw <stem>.png")
+    add("--events", action="store_true", help="also list whole events in <stem>.events.csv")
+    add("--audacity", action="store_true", help="also write labels to <stem>.audacity.txt")
+    _add_overwrite(parser)
+
+
+def _evaluate(parser: ArgumentParser) -> None:
+    """Score predictions with the official DCASE metrics."""
+    add = parser.add_argument
+    add("references", type=Path, metavar="REFERENCES", help="a folder of label files, or one")
+    add("predictions", type=Path, metavar="PREDICTIONS", help="likewise; paired by name")
+    add("--folds", nargs="+", type=int, default=[], metavar="N", help="score only these folds")
+    _add_classes(parser)
+    _add_label_format(parser, "the predictions' form, where their values leave it open")
+    add("--average", choices=("macro", "micro"), default="macro")
+    add("--intervals", action="store_true", help="add 95%% jackknife intervals")
+    add("--json", action="store_true", help="print JSON only")
+
+
+def _export(parser: ArgumentParser) -> None:
+    """Write a TFLite file or a SavedModel that goes from waveform to detections."""
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a .keras file, a run folder, or 'office'")
+    add("--out", type=Path, required=True, metavar="PATH", help="NAME.tflite, or a folder NAME")
+    add("--quantize", choices=("float16", "int8"))
+    add(
+        "--calibration",
+        nargs="+",
+        type=Path,
+        default=[],
+        metavar="AUDIO",
+        help="typical recordings or a dataset: calibrates int8, and checks any export",
+    )
+    add("--window-seconds", type=float, metavar="N", help="default: the training clips' length")
+    add("--sample-rate", type=int, default=24_000, metavar="HZ", help="the device's (24000)")
+    add("--channels", choices=CHANNEL_ORDERS, default="ambix", help="the device's channel order")
+    _add_overwrite(parser)
+
+
+def _add_data(parser: ArgumentParser) -> None:
+    parser.add_argument("datasets", nargs="+", type=Path, metavar="DATASET")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="settings, as TOML")
+    _add_classes(parser)
+    _add_channels(parser)
+    _add_label_format(parser, "the labels' form, where their values leave it open")
+    parser.add_argument(
+        "--cache-dir", metavar="DIR", help="for features; default: the user's cache"
+    )
+
+
+def _add_run(parser: ArgumentParser) -> None:
+    _add_data(parser)
+    parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="the run folder")
+    parser.add_argument("--model", choices=MODELS, help="default: conv_conformer, the paper's")
+    parser.add_argument("--start-from", metavar="MODEL", help="fine-tune a .keras file or 'office'")
+    parser.add_argument("--seed", type=int, metavar="N")
+    _add_overwrite(parser)
+
+
+def _add_classes(parser: ArgumentParser) -> None:
+    parser.add_argument("--classes", type=int, metavar="N", help="where there is no classes.txt")
+
+
+def _add_channels(parser: ArgumentParser) -> None:
+    parser.add_argument("--channels", choices=CHANNEL_ORDERS, help="the audio's order (ambix)")
+
+
+def _add_label_format(parser: ArgumentParser, text: str, default: str | None = None) -> None:
+    parser.add_argument(
+        "--label-format",
+        choices=LABEL_FORMATS,
+        default=default,
+        metavar="NAME",
+        help=f"{text}: {', '.join(LABEL_FORMATS)}",
+    )
+
+
+def _add_overwrite(parser: ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace earlier results")

@@ -1,0 +1,145 @@
+"""`export_model`: checking the request, and writing a verified file on the TensorFlow backend."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import keras
+from pydantic import Field
+
+from keras_seld.config import Settings
+from keras_seld.errors import SELDError
+from keras_seld.events import LABEL_FRAMES_PER_SECOND
+from keras_seld.export.sample_audio import generated_windows, recorded_windows
+from keras_seld.export.verification import ExportReport, verify
+from keras_seld.features import SAMPLE_RATE
+from keras_seld.geometry import ChannelOrder
+from keras_seld.inference.runners import KerasRunner, SavedModelRunner, TFLiteRunner
+from keras_seld.io.bundled import model_path
+from keras_seld.io.files import PathLike, atomic_output, refuse_to_replace
+from keras_seld.models import load_model, save_model, with_output, with_precision
+
+_WINDOWS_TO_VERIFY = 12
+
+
+class ExportRequest(Settings):
+    path: Path
+    quantize: Literal["float16", "int8"] | None
+    calibration: tuple[Path, ...]
+    window_seconds: Annotated[float, Field(ge=0.1, le=120)] | None
+    sample_rate: Annotated[int, Field(ge=8000, le=192_000, multiple_of=50)]
+    channels: ChannelOrder
+
+
+def export_model(
+    model: keras.Model | PathLike,
+    path: PathLike,
+    *,
+    quantize: Literal["float16", "int8"] | None = None,
+    calibration: PathLike | Sequence[PathLike] = (),
+    window_seconds: float | None = None,
+    sample_rate: int = SAMPLE_RATE,
+    channels: ChannelOrder = "ambix",
+    overwrite: bool = False,
+) -> ExportReport:
+    """Write a model that takes the raw waveform and gives merged detections.
+
+    The file is run against the Keras model first, and is not written if they disagree.
+
+    Args:
+        model: A Keras model of any backend and precision, a `.keras` file, or a bundled name.
+        path: Ends in `.tflite` for TFLite, or has no suffix for a SavedModel folder.
+        quantize: For TFLite. "int8" without calibration audio quantises the weights only.
+        calibration: Typical AmbiX recordings, or folders of them. They also serve for the check.
+        window_seconds: The fixed length of the input; by default that of the training clips.
+        sample_rate: Of the input, in Hz. Resampling to 24 kHz is built in.
+        channels: The channel order of the input.
+        overwrite: Whether to replace an earlier export.
+    """
+    request = ExportRequest.parse(
+        {
+            "path": path,
+            "quantize": quantize,
+            "calibration": [calibration]
+            if isinstance(calibration, str | os.PathLike)
+            else calibration,
+            "window_seconds": window_seconds,
+            "sample_rate": sample_rate,
+            "channels": channels,
+        },
+        origin="export",
+    )
+    sources = [] if isinstance(model, keras.Model) else [model_path(model, ".keras")]
+    _check_path(request, [*sources, *request.calibration], overwrite=overwrite)
+    model = with_precision(with_output(load_model(sources[0]) if sources else model), "float32")
+    if keras.backend.backend() == "tensorflow":
+        return export_on_tensorflow(model, request)
+    return _export_in_subprocess(model, request)
+
+
+def export_on_tensorflow(model: keras.Model, request: ExportRequest) -> ExportReport:
+    from keras_seld.export.graph import write_saved_model
+    from keras_seld.export.tflite import write_tflite
+
+    source = KerasRunner(model)
+    if request.window_seconds:
+        frames = round(request.window_seconds * LABEL_FRAMES_PER_SECOND)
+        source.info = source.info.model_copy(update={"window_label_frames": frames})
+    weights_only = request.quantize == "int8" and not request.calibration
+    precision = (
+        "int8 weights only, for want of calibration audio" if weights_only else request.quantize
+    )
+    info = source.info.model_copy(
+        update={
+            "sample_rate": request.sample_rate,
+            "channels": request.channels,
+            "precision": precision or "float32",
+        }
+    )
+    recorded = recorded_windows(request.calibration, info) if request.calibration else []
+    windows = recorded[:: len(recorded) // _WINDOWS_TO_VERIFY + 1] or generated_windows(info)
+    with atomic_output(request.path) as draft:
+        if request.path.suffix:
+            write_tflite(model, info, draft, quantize=request.quantize, calibration=recorded)
+        else:
+            write_saved_model(model, info, draft)
+        exported = TFLiteRunner(draft, threads=1) if draft.is_file() else SavedModelRunner(draft)
+        report = verify(exported, source, windows, draft=draft, path=request.path)
+        del exported  # Windows cannot move a file that is open
+    return report
+
+
+def _check_path(request: ExportRequest, inputs: Sequence[Path], *, overwrite: bool) -> None:
+    path = request.path
+    if path.suffix.lower() not in (".tflite", ""):
+        raise SELDError(f"{path}: must end in .tflite, or have no suffix for a SavedModel")
+    if request.quantize and not path.suffix:
+        raise SELDError(f"{path}: only TFLite files can be quantised")
+    refuse_to_replace([path], overwrite=overwrite, inputs=inputs)
+    own = {"saved_model.pb", "fingerprint.pb", "variables", "assets", "assets.extra"}
+    if path.exists() and path.is_dir() == bool(path.suffix):
+        raise SELDError(f"{path}: is not an earlier export, so it is not replaced")
+    if path.is_dir() and not {entry.name for entry in path.iterdir()} <= own:
+        raise SELDError(f"{path}: holds more than a SavedModel, so it is not replaced")
+
+
+def _export_in_subprocess(model: keras.Model, request: ExportRequest) -> ExportReport:
+    """Keras cannot change its backend once it is imported."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, answer = Path(folder) / "model.keras", Path(folder) / "answer.json"
+        save_model(model, source)
+        process = subprocess.run(
+            [sys.executable, "-m", "keras_seld.export", source, request.model_dump_json(), answer],
+            env=os.environ | {"KERAS_BACKEND": "tensorflow"},
+            capture_output=True,
+            text=True,
+        )
+        result = json.loads(answer.read_text()) if answer.exists() else None
+    if not isinstance(result, dict):
+        raise SELDError(result or f"export on TensorFlow failed: {process.stderr.strip()[-500:]}")
+    return ExportReport(**result)

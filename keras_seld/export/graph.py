@@ -1,0 +1,53 @@
+"""The exported computation, and its SavedModel. This needs the TensorFlow backend."""
+
+from pathlib import Path
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from keras_seld.accdoa import merge_tracks, smooth_tracks, split_tracks
+from keras_seld.export.resampling import resample
+from keras_seld.features import SAMPLE_RATE
+from keras_seld.geometry import TO_AMBIX
+from keras_seld.layers import FoaFeatures
+from keras_seld.model_spec import INFO_FILE, ModelInfo
+
+
+class Detector(tf.Module):
+    """Waveform (1, samples, 4) to `directions`, `confidences` and `accdoa`."""
+
+    def __init__(self, model: keras.Model, info: ModelInfo) -> None:
+        super().__init__()
+        features = FoaFeatures()
+
+        def detect(waveform: tf.Tensor) -> dict[str, tf.Tensor]:
+            with tf.name_scope("front_end"):
+                if info.channels != "ambix":
+                    waveform = ops.matmul(waveform, TO_AMBIX[info.channels])
+                if info.sample_rate != SAMPLE_RATE:
+                    waveform = resample(waveform, info.sample_rate)
+                planes = features(waveform)
+            with tf.name_scope("network"):
+                accdoa = model(planes, training=False)
+            with tf.name_scope("decoding"):
+                layout = {"classes": len(info.classes), "tracks": info.tracks}
+                tracks = split_tracks(accdoa[0], **layout, ops=ops)
+                tracks = smooth_tracks(tracks, info.smoothing_frames, ops)
+                directions, confidences = merge_tracks(tracks, info.thresholds, ops)
+                return {
+                    "directions": directions[None],
+                    "confidences": confidences[None],
+                    "accdoa": accdoa,
+                }
+
+        self.weights = [variable.value for variable in model.variables]
+        waveform = tf.TensorSpec((1, info.window_samples, 4), tf.float32, "waveform")
+        self.detect = tf.function(detect, input_signature=[waveform], autograph=False)
+
+
+def write_saved_model(model: keras.Model, info: ModelInfo, path: Path) -> None:
+    detector = Detector(model, info)
+    tf.saved_model.save(detector, str(path), signatures=detector.detect)
+    (path / "assets.extra").mkdir()
+    (path / "assets.extra" / INFO_FILE).write_text(info.model_dump_json(indent=1), "utf-8")

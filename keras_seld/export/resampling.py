@@ -1,0 +1,43 @@
+"""Resampling inside a graph, with the same filter as the host uses."""
+
+import math
+
+import numpy as np
+import soxr
+from keras import ops
+
+from keras_seld.features import SAMPLE_RATE
+from keras_seld.tensors import Tensor
+
+_FEWEST_OUTPUTS = 8
+_REACH_SAMPLES = 72  # at the lower of the two rates; beyond it, the filter is under -75 dB
+
+
+def resample(waveform: Tensor, sample_rate: int) -> Tensor:
+    """(1, samples, 4) at a device's rate to 24 kHz, for a length in whole label frames.
+
+    The filter's phases repeat with every block of input, so it is one convolution over blocks.
+    """
+    common = math.gcd(sample_rate, SAMPLE_RATE)
+    inputs, outputs = sample_rate // common, SAMPLE_RATE // common
+    blocks_per_frame = common // 10
+    factor = next(
+        (
+            n
+            for n in range(1, blocks_per_frame)
+            if blocks_per_frame % n == 0 and n * outputs >= _FEWEST_OUTPUTS
+        ),
+        blocks_per_frame,
+    )
+    inputs, outputs = factor * inputs, factor * outputs
+    reach = math.ceil(_REACH_SAMPLES / min(inputs, outputs))
+
+    # soxr's answer to an impulse at each place of the middle block is the kernel.
+    impulses = np.zeros((4 * reach + 1, inputs, inputs), np.float32)
+    impulses[2 * reach] = np.eye(inputs)
+    answers = soxr.resample(impulses.reshape(-1, inputs), sample_rate, SAMPLE_RATE)
+    kernel = answers.reshape(-1, outputs, inputs)[reach:-reach][::-1].swapaxes(1, 2)
+
+    blocks = ops.reshape(ops.transpose(waveform, (0, 2, 1)), (4, -1, inputs))
+    resampled = ops.conv(blocks, kernel.copy(), padding="same", data_format="channels_last")
+    return ops.transpose(ops.reshape(resampled, (1, 4, -1)), (0, 2, 1))

@@ -1,0 +1,135 @@
+"""Prediction for files and folders, with each recording's results in an output folder."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from keras_seld.corpus.layouts import find_audio, find_recordings, label_path
+from keras_seld.errors import SELDError, listed, warn
+from keras_seld.events import Events
+from keras_seld.geometry import ChannelOrder
+from keras_seld.inference.predictor import Predictor
+from keras_seld.io.audio import AUDIO_SUFFIXES
+from keras_seld.io.classes import (
+    CLASSES_FILE,
+    class_positions,
+    find_classes,
+    read_classes,
+    write_classes,
+)
+from keras_seld.io.event_lists import write_event_list
+from keras_seld.io.files import find_files, refuse_to_replace
+from keras_seld.io.labels import EVENT_LIST_SUFFIX, read_labels, write_labels
+from keras_seld.progress import progress_bar
+
+EXTRAS = {"events": EVENT_LIST_SUFFIX, "audacity": ".audacity.txt", "plot": ".png"}
+"""What can be written beside each label file, and how its name ends."""
+
+
+def predict_files(
+    predictor: Predictor,
+    inputs: Sequence[Path],
+    out: Path,
+    *,
+    extras: Collection[str] = (),
+    channels: ChannelOrder | None = None,
+    label_format: str = "polar",
+    overwrite: bool = False,
+) -> Iterator[Path | SELDError]:
+    """Write `out/<stem>.csv` for each recording, and yield that path or what went wrong.
+
+    The subfolders of an input folder are mirrored. Clashes are found before any work starts.
+    """
+    classes = predictor.info.classes
+    jobs = _plan(inputs, out)
+    _protect_datasets(inputs, out, jobs.values(), classes)
+    endings = [".csv", *(EXTRAS[extra] for extra in extras)]
+    outputs = [table.with_suffix(ending) for table in jobs.values() for ending in endings]
+    if not _states_classes(out, classes):
+        outputs.append(out / CLASSES_FILE)
+    refuse_to_replace(outputs, overwrite=overwrite, inputs=jobs)
+    for audio, table in progress_bar(jobs.items(), "recordings", unit="file"):
+        try:
+            events = predictor(audio, channels=channels)
+        except SELDError as error:
+            yield error
+            continue
+        if "plot" in extras:
+            from keras_seld.plots import plot_events  # matplotlib takes half a second to import
+
+            plot_events(
+                events,
+                table.with_suffix(EXTRAS["plot"]),
+                classes=classes,
+                audio=audio,
+                channels=channels,
+                reference=_reference(audio, classes),
+                title=audio.name,
+                overwrite=overwrite,
+            )
+        if not _states_classes(out, classes):
+            write_classes(out, classes)
+        write_labels(table, events, label_format=label_format, overwrite=overwrite)
+        for extra in {"events", "audacity"}.intersection(extras):
+            write_event_list(table.with_suffix(EXTRAS[extra]), events, classes, overwrite=overwrite)
+        yield table
+
+
+def _plan(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
+    """The label file to write for each recording."""
+    jobs = {}
+    for given in inputs:
+        for audio in find_audio(given) if given.is_dir() else [given]:
+            name = audio.relative_to(given) if given.is_dir() else Path(audio.name)
+            jobs.setdefault(audio, out / name.with_suffix(".csv"))
+    rivals = defaultdict(list)
+    for audio, table in jobs.items():
+        rivals[str(table).casefold()].append(audio)
+    for group in rivals.values():
+        if len(group) > 1:
+            raise SELDError(f"{listed(group)} would all be written to {jobs[group[0]]}")
+    return jobs
+
+
+def _protect_datasets(
+    inputs: Sequence[Path], out: Path, tables: Collection[Path], classes: Sequence[str]
+) -> None:
+    """Refuse, even with `overwrite`, to replace what may be the labels of a recording."""
+    if not out.is_dir():
+        return
+    existing = {table.resolve() for table in tables if table.exists()}
+    twin = Path(*(re.sub(r"^metadata(?=_dev$|_eval$|$)", "foa", p) for p in out.resolve().parts))
+    folders = {out, twin, *(path for path in inputs if path.is_dir())}
+    datasets = [f for f in folders if f.is_dir() and find_files(f, AUDIO_SUFFIXES)]
+    labels = {r.labels for folder in datasets for r in find_recordings(folder)[0] if r.labels}
+    labels |= {label_path(path) for path in inputs if path.is_file()}
+    endangered = sorted(existing & {path.resolve() for path in labels})
+    renames = (out / CLASSES_FILE).exists() and not _states_classes(out, classes)
+    if renames and labels and {out, twin}.intersection(datasets):
+        endangered.append(out / CLASSES_FILE)
+    if endangered:
+        raise SELDError(
+            f"{listed(endangered, most=3)}: these may be a dataset's labels, which are never "
+            "replaced; choose another folder for --out"
+        )
+
+
+def _states_classes(folder: Path, classes: Sequence[str]) -> bool:
+    path = folder / CLASSES_FILE
+    return path.is_file() and read_classes(path) == tuple(classes)
+
+
+def _reference(audio: Path, classes: Sequence[str]) -> Events | None:
+    """The recording's own labels, if it has any, with the model's class numbers."""
+    path = label_path(audio)
+    if not path.is_file():
+        return None
+    try:
+        own = find_classes(path) or classes
+        events = read_labels(path, classes=own)
+        positions = class_positions(own, classes, owner=path)
+    except SELDError as error:
+        warn(f"the plot has no reference: {error}")
+        return None
+    return events.replace(class_index=positions[events.class_index])

@@ -1,0 +1,50 @@
+"""One row for each event, for people: as CSV, or as a label track for Audacity."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from keras_seld.events import LABEL_FRAMES_PER_SECOND, Events
+from keras_seld.geometry import to_polar
+from keras_seld.io.classes import Classes, class_names
+from keras_seld.io.files import PathLike, refuse_to_replace, write_text
+from keras_seld.io.tables import format_rows
+
+_HEADER = ("class", "onset", "offset", "azimuth", "elevation", "confidence")
+
+
+def write_event_list(
+    path: PathLike, events: Events, classes: Classes, *, overwrite: bool = False
+) -> None:
+    """Write each unbroken run of one source as a row, with its mean direction and confidence.
+
+    A path that ends in `.txt` gets Audacity labels, and any other gets CSV with a header.
+    """
+    path, names = Path(path), class_names(classes)
+    refuse_to_replace([path], overwrite=overwrite)
+    rows = [(names[index], *rest) for index, *rest in sorted(_runs(events), key=lambda run: run[1])]
+    if path.suffix.lower() == ".txt":
+        text = "".join(
+            f"{onset:.6f}\t{offset:.6f}\t{' '.join(name.split())} ({azimuth}°, {elevation}°)\n"
+            for name, onset, offset, azimuth, elevation, _ in rows
+        )
+    else:
+        text = format_rows([_HEADER, *rows])
+    write_text(path, text)
+
+
+def _runs(events: Events) -> Iterator[tuple[int, float, float, int, int, float]]:
+    order = np.lexsort([events.frame, events.source, events.class_index])
+    keys = np.column_stack([events.class_index, events.source, events.frame])[order]
+    breaks = np.flatnonzero((np.diff(keys, axis=0) != [0, 0, 1]).any(axis=1)) + 1
+    for rows in np.split(order, breaks) if len(order) else ():
+        azimuth, elevation = to_polar(events.direction[rows].sum(axis=0))
+        yield (
+            int(events.class_index[rows[0]]),
+            int(events.frame[rows[0]]) / LABEL_FRAMES_PER_SECOND,
+            int(events.frame[rows[-1]] + 1) / LABEL_FRAMES_PER_SECOND,
+            round(float(azimuth)),
+            round(float(elevation)),
+            round(float(events.confidence[rows].mean()), 2),
+        )

@@ -1,0 +1,97 @@
+"""One scene: events in a room, over interference and background noise."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import soundfile
+import soxr
+from numpy.random import Generator
+
+from keras_seld.events import LABEL_FRAMES_PER_SECOND, Events
+from keras_seld.features import LABEL_FRAME_SAMPLES, SAMPLE_RATE
+from keras_seld.synthesis.clips import ClipFile, Sound, read_channels
+from keras_seld.synthesis.generated import coloured_noise, interference
+from keras_seld.synthesis.rooms import DIFFUSE_GAINS, Room
+from keras_seld.synthesis.settings import SceneSettings
+
+_SAME_CLASS_CHANCE = 0.15
+_PAUSE_FRAMES = (3, 26)
+_DEGREES_PER_SECOND = (10, 40)
+_PEAK_DB = (-24, -2)
+
+
+@dataclass(frozen=True)
+class Material:
+    """The clips that one split may use. Without interferers or noise, those are generated."""
+
+    classes: Sequence[Sequence[ClipFile]]
+    interferers: Sequence[ClipFile]
+    noises: Sequence[ClipFile]
+
+
+def render_scene(
+    material: Material, room: Room, settings: SceneSettings, label_frames: int, rng: Generator
+) -> tuple[np.ndarray, Events]:
+    """AmbiX (samples, 4) within ±1, and its labels. Each source number is a lane of events."""
+    audio = _background(material.noises, label_frames * LABEL_FRAME_SAMPLES, rng)
+    audio *= 10 ** (-rng.uniform(*settings.snr_db) / 20)
+
+    def play(sound: Sound, frame: int, gain_db: float) -> np.ndarray:
+        moves = len(sound.samples) > SAMPLE_RATE and rng.random() < settings.moving_share
+        speed = rng.choice([-1, 1]) * rng.uniform(*_DEGREES_PER_SECOND) if moves else 0.0
+        rendered, directions = room.render(sound, rng, speed)
+        place = audio[:, frame * LABEL_FRAME_SAMPLES :][:, : rendered.shape[1]]
+        place += rendered[:, : place.shape[1]] * 10 ** (gain_db / 20)
+        return directions
+
+    tables = []
+    usable = [index for index, clips in enumerate(material.classes) if clips]
+    sounding = np.full(label_frames, -1)
+    spread = settings.level_spread_db
+    lanes = np.arange(1, settings.most_overlap + 1)
+    for lane in range(rng.choice(lanes, p=np.minimum(lanes, 2) / np.minimum(lanes, 2).sum())):
+        frame = int(rng.integers(min(_PAUSE_FRAMES[1], -(-label_frames // 2))))
+        while frame < label_frames - 1:
+            echoes = sounding[frame] >= 0 and rng.random() < _SAME_CLASS_CHANCE
+            class_index = sounding[frame] if echoes else rng.choice(usable)
+            clips = material.classes[class_index]
+            sound = clips[rng.integers(len(clips))].draw(rng, settings.speed_change)
+            directions = play(sound, frame, rng.uniform(-spread, spread))
+            active = np.flatnonzero(sound.active[: label_frames - frame])
+            tables.append(Events(frame + active, class_index, lane, directions[active]))
+            sounding[frame + active] = class_index
+            frame += len(sound.active) + int(rng.integers(*_PAUSE_FRAMES))
+
+    minutes = label_frames / LABEL_FRAMES_PER_SECOND / 60
+    for _ in range(rng.poisson(settings.interferers_per_minute * minutes)):
+        if clips := material.interferers:
+            sound = clips[rng.integers(len(clips))].draw(rng, settings.speed_change)
+        else:
+            sound = Sound.of(interference(rng))
+        play(sound, int(rng.integers(label_frames)), rng.uniform(-12, 0))
+
+    audio *= 10 ** (rng.uniform(*_PEAK_DB) / 20) / np.abs(audio).max()
+    return audio.T, Events.concatenate(tables)
+
+
+def _background(noises: Sequence[ClipFile], samples: int, rng: Generator) -> np.ndarray:
+    """(4, samples) with unit power in W."""
+    if not noises:
+        slope, corner = rng.uniform(0.2, 1.1), rng.uniform(50, 500)
+        return (
+            coloured_noise(rng, samples, lambda hz: (1 + hz / corner) ** -slope, 4) * DIFFUSE_GAINS
+        )
+    clip = noises[rng.integers(len(noises))]
+    wanted = -(-samples * clip.sample_rate // SAMPLE_RATE)
+    start = rng.integers(max(soundfile.info(clip.path).frames - wanted, 0) + 1)
+    recorded = read_channels(clip.path, start, start + wanted)
+    recorded = soxr.resample(recorded, clip.sample_rate, SAMPLE_RATE)
+    if recorded.shape[1] == 4:
+        field = recorded.T
+    else:  # four stretches that lie far apart are as good as independent
+        mono = recorded.mean(axis=1)
+        field = np.stack([np.roll(mono, k * len(mono) // 4) for k in range(4)]) * DIFFUSE_GAINS
+    # A short recording goes back and forth, so that it has no seam.
+    field = np.pad(field[:, :samples], [(0, 0), (0, max(samples - field.shape[1], 0))], "reflect")
+    return np.ascontiguousarray(field / max(field[0].std(), 1e-9))

@@ -1,0 +1,120 @@
+"""Simulated rooms: image sources from pyroomacoustics, then a diffuse tail."""
+
+from functools import cached_property
+
+import numpy as np
+import pyroomacoustics
+from numpy.random import Generator
+from scipy.fft import irfft, rfft, rfftfreq
+from scipy.signal import lfilter
+
+from keras_seld.features import LABEL_FRAME_SAMPLES, SAMPLE_RATE
+from keras_seld.geometry import plane_wave_gains, to_cartesian
+from keras_seld.synthesis.clips import Sound
+from keras_seld.synthesis.rooms import DIFFUSE_GAINS, convolve_along
+from keras_seld.synthesis.settings import SceneSettings
+
+_SOUND_SPEED = 343.0
+_EARLY_SAMPLES = round(0.05 * SAMPLE_RATE)
+_IMAGE_ORDER = 8
+_WALL_MARGIN_METRES = 0.25
+_DISTANCE_METRES = (0.6, 4.0)
+_TAIL_BANDS_HZ = np.array([125, 500, 2000, 5000, 12000])
+_TAILS = 4
+
+
+class Shoebox:
+    """A random box with a microphone in it, which faces any way."""
+
+    def __init__(self, seed: tuple[int, ...], settings: SceneSettings) -> None:
+        rng = np.random.default_rng(seed)
+        self._seed, self._settings = seed, settings
+        self._size = rng.uniform([3.5, 3, 2.4], [13, 10, 4.5])
+        self._microphone = np.append(rng.uniform(0.3, 0.7, 2) * self._size[:2], rng.uniform(1, 1.7))
+        self._facing_degrees = rng.uniform(-180, 180)
+        self._rt60 = rng.uniform(*settings.rt60_seconds)
+        self._dullness = rng.uniform(0.1, 0.6)
+        # Eyring's formula gives the mean absorption; each wall departs from it.
+        surface = 2 * self._size @ np.roll(self._size, 1)
+        loss = 0.161 * self._size.prod() / (surface * self._rt60)
+        walls = ("east", "west", "north", "south", "ceiling", "floor")
+        self._absorption = {wall: -np.expm1(-loss * rng.uniform(0.5, 1.5)) for wall in walls}
+
+    @property
+    def name(self) -> str:
+        return "{:.1f} x {:.1f} x {:.1f} m, RT60 {:.2f} s".format(*self._size, self._rt60)
+
+    def render(
+        self, sound: Sound, rng: Generator, degrees_per_second: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        samples, frames = len(sound.samples), len(sound.active)
+        azimuth = rng.uniform(-180, 180)
+        sines = np.sin(np.radians(self._settings.elevation_degrees))
+        elevation = np.degrees(np.arcsin(rng.uniform(*sines)))
+
+        def heard_from(times: np.ndarray, turn: float = 0.0) -> np.ndarray:
+            return to_cartesian(
+                azimuth + turn + degrees_per_second * times / SAMPLE_RATE, elevation
+            )
+
+        # The direct sound moves smoothly. The reflections follow it once a second.
+        count = 1 + samples // SAMPLE_RATE * bool(degrees_per_second)
+        times = (np.arange(count) + 0.5) * samples / count
+        ways = heard_from(times, self._facing_degrees)
+        room_left = np.where(ways > 0, self._size - self._microphone, self._microphone)
+        reach = ((room_left - _WALL_MARGIN_METRES) / np.maximum(np.abs(ways), 1e-9)).min()
+        distance = rng.uniform(*np.minimum(_DISTANCE_METRES, reach))
+        tail = self._tails[rng.integers(_TAILS)] * rng.choice([-1, 1], (4, 1)) * distance
+        tail *= 10 ** (-3 * distance / _SOUND_SPEED / self._rt60)
+        responses = np.repeat(tail[None].astype(np.float32), count, axis=0)
+        responses[..., :_EARLY_SAMPLES] += self._early_reflections(ways * distance)
+
+        audio = convolve_along(sound.samples, responses, times)
+        knots = np.linspace(0, samples, 2 + samples // 240 * bool(degrees_per_second))
+        for channel, gains in zip(audio, plane_wave_gains(heard_from(knots)).T, strict=True):
+            channel[:samples] += sound.samples * np.interp(np.arange(samples), knots, gains)
+        return audio, heard_from((np.arange(frames) + 0.5) * LABEL_FRAME_SAMPLES)
+
+    def _early_reflections(self, offsets: np.ndarray) -> np.ndarray:
+        """(sources, 4, samples), with the direct sound, which is left out, at time 0 and gain 1."""
+        room = pyroomacoustics.ShoeBox(
+            self._size,
+            fs=SAMPLE_RATE,
+            max_order=_IMAGE_ORDER,
+            materials=pyroomacoustics.make_materials(**self._absorption),
+        )
+        for offset in offsets:
+            room.add_source(self._microphone + offset)
+        room.add_microphone(self._microphone)
+        room.image_source_model()
+        cos, sin, _ = to_cartesian(self._facing_degrees, 0)
+        to_microphone_axes = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+        responses = np.zeros((len(offsets), _EARLY_SAMPLES, 4))
+        for response, source, offset in zip(responses, room.sources, offsets, strict=True):
+            images = (source.images.T - self._microphone) @ to_microphone_axes
+            paths, direct = np.linalg.norm(images, axis=1, keepdims=True), np.linalg.norm(offset)
+            delays = np.rint((paths[:, 0] - direct) / _SOUND_SPEED * SAMPLE_RATE).astype(int)
+            gains = source.damping[0, :, None] * direct / paths * plane_wave_gains(images / paths)
+            early = (source.orders > 0) & (delays < _EARLY_SAMPLES)
+            np.add.at(response, delays[early], gains[early])
+        return lfilter([1 - self._dullness], [1, -self._dullness], responses, axis=1).swapaxes(1, 2)
+
+    @cached_property
+    def _tails(self) -> np.ndarray:
+        """(tails, 4, samples) for a source at 1 m: diffuse noise whose treble dies first."""
+        rng = np.random.default_rng((*self._seed, 1))
+        samples = max(round(self._rt60 * SAMPLE_RATE), _EARLY_SAMPLES) // 480 * 480 + 480
+        time = np.arange(samples, dtype=np.float32) / SAMPLE_RATE
+        spectra = rfft(rng.standard_normal((_TAILS, 4, samples), np.float32))
+        hertz = rfftfreq(samples, 1 / SAMPLE_RATE)
+        rt60s = self._rt60 * np.array(
+            [rng.uniform(0.9, 1.3), 1, *(1 - self._dullness * np.array([0.2, 0.6, 1]))]
+        )
+        tails = np.zeros((_TAILS, 4, samples), np.float32)
+        for band, rt60 in zip(np.eye(len(rt60s)), rt60s, strict=True):
+            share = np.interp(hertz, _TAIL_BANDS_HZ, band).astype(np.float32)
+            tails += irfft(spectra * share, samples) * 10 ** (-3 * time / float(rt60))
+        # Image sources arrive at 4 pi c^3 t^2 / V a second, each with power 1 / (c t)^2.
+        level = np.sqrt(4 * np.pi * _SOUND_SPEED / (self._size.prod() * SAMPLE_RATE))
+        onset = np.clip(4 * np.arange(samples) / _EARLY_SAMPLES - 3, 0, 1)
+        return tails * DIFFUSE_GAINS * (level * onset).astype(np.float32)

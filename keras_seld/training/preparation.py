@@ -1,0 +1,60 @@
+"""The data and the model with which a run or a trial starts."""
+
+from pathlib import Path
+
+import keras
+
+from keras_seld.config import MODEL_DEFAULTS, Config
+from keras_seld.corpus.checks import load_checked
+from keras_seld.corpus.loading import Corpus, Datasets
+from keras_seld.errors import SELDError
+from keras_seld.io.bundled import model_path
+from keras_seld.models import (
+    build_from_settings,
+    load_model,
+    with_classes,
+    with_output,
+    with_precision,
+)
+from keras_seld.training.fitting import compile_model, dtype_policy
+from keras_seld.training.logs import log_split
+
+
+def starting_point(
+    config: Config, model: keras.Model | None = None
+) -> tuple[Config, keras.Model | None, list[Path]]:
+    """The model to start from, if any, with the config that suits it and the file it came from."""
+    inputs = []
+    if config.training.start_from:
+        if model is not None:
+            raise SELDError("give a model or training.start_from, not both")
+        inputs.append(model_path(config.training.start_from, ".keras"))
+        model = load_model(inputs[0])
+    if model is not None and model.name in MODEL_DEFAULTS and model.name != config.model.name:
+        config = config.updated(model={"name": model.name})
+    return config, model, inputs
+
+
+def load_training_corpus(datasets: Datasets, config: Config) -> Corpus:
+    corpus = load_checked(datasets, config)
+    if not any(len(example.events) for example in corpus.split("train")):
+        raise SELDError("there is nothing to train on: no training recording has any events")
+    log_split(corpus)
+    return corpus
+
+
+def initial_model(
+    config: Config, classes: tuple[str, ...], start: keras.Model | None
+) -> keras.Model:
+    """A seeded model for these classes, compiled, and in the precision that it will train in."""
+    keras.utils.set_random_seed(config.seed)
+    frames = config.data.clip_label_frames
+    if start is None:
+        model = build_from_settings(config.model, classes, window_label_frames=frames)
+    else:
+        model = with_classes(with_output(start, classes), classes, frames)
+    policy = dtype_policy(config.training)
+    if start is not None or policy != "float32":
+        model = with_precision(model, policy)
+    compile_model(model, config.training)
+    return model

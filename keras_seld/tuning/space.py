@@ -1,0 +1,116 @@
+"""The search space: which settings vary, and how drawn values become a valid config."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import keras_tuner
+
+from keras_seld.config import Config, Range
+from keras_seld.errors import SELDError
+
+Space = dict[str, Range | list[Any]]
+"""The values to try, by a setting's dotted key."""
+
+_COMMON: Space = {
+    "training.learning_rate": Range(min=3e-4, max=6e-3, log=True),
+    "model.num_blocks": [1, 2, 3],
+    "model.dropout": [0.0, 0.05, 0.1, 0.2],
+    "augment.frequency_masks": [0, 1, 2],
+    "augment.mix": [0.0, 0.3, 0.6],
+    "augment.frequency_warp": [0.0, 0.04, 0.08],
+}
+_CONFORMER: Space = {"model.num_heads": [2, 4, 8], "model.kernel_size": [7, 15, 31]}
+_DEFAULTS: dict[str, Space] = {
+    "conv_conformer": _COMMON
+    | _CONFORMER
+    | {
+        "training.learning_rate": Range(min=1e-4, max=2e-3, log=True),
+        "model.hidden_dim": [64, 128, 256, 512],
+        "model.filters": [[16, 32, 64], [32, 64, 128], [64, 128, 256]],
+        "augment.grid_mask": [0.0, 0.25, 0.5],
+    },
+    "crnn": _COMMON
+    | {
+        "model.hidden_dim": [32, 64, 128, 256],
+        "model.filters": [[16, 16, 16], [32, 32, 32], [64, 64, 64]],
+    },
+    "equivariant": _COMMON
+    | _CONFORMER
+    | {
+        "model.hidden_dim": [32, 64, 96, 128, 192],
+        "model.filters": [[16, 24, 32, 32], [32, 48, 64, 64]],
+    },
+}
+_SEARCHABLE = ("model", "training", "augment")
+_FIXED = ("model.name", "training.epochs", "training.minutes", "training.start_from")
+
+
+def search_space(config: Config) -> Space:
+    """The model's default space, less what the config sets otherwise, with `search.space` on top."""
+    chosen = Config.for_model(config.model.name).differences(config)
+    space = {
+        key: values for key, values in _DEFAULTS[config.model.name].items() if key not in chosen
+    }
+    if config.training.start_from:
+        space = {key: values for key, values in space.items() if not key.startswith("model.")}
+    for group, table in config.search.space.items():
+        for name, values in table.items():
+            key = f"{group}.{name}"
+            if group not in _SEARCHABLE or key in _FIXED:
+                raise SELDError(f"search.space: {key} cannot be searched")
+            if (
+                isinstance(values, Range)
+                and not (0 if values.log else -1) < values.min <= values.max
+            ):
+                raise SELDError(f"search.space: {key} needs min <= max, and min > 0 with log")
+            for value in ascending(values):
+                try:
+                    with_values(config, {key: value})
+                except SELDError as error:
+                    raise SELDError(f"search.space: {key} = {value}: {error}") from None
+            space[key] = values
+    return space
+
+
+def draw(space: Space, hp: keras_tuner.HyperParameters) -> dict[str, Any]:
+    """A trial's value for each key."""
+    drawn = {}
+    for key, values in space.items():
+        if isinstance(values, Range):
+            kind = hp.Int if values.whole else hp.Float
+            sampling = "log" if values.log else "linear"
+            drawn[key] = kind(key, values.min, values.max, step=values.step, sampling=sampling)
+        elif (
+            len(set(map(type, values))) == 1
+            and isinstance(values[0], int | float | str)
+            and not isinstance(values[0], bool)
+        ):
+            drawn[key] = hp.Choice(key, values)
+        else:  # keras-tuner takes only numbers or texts of one type
+            drawn[key] = json.loads(hp.Choice(key, [json.dumps(value) for value in values]))
+    return drawn
+
+
+def ascending(values: Range | list[Any]) -> list[Any]:
+    """The values of a list, or some of a range, with the smallest first."""
+    if not isinstance(values, Range):
+        return sorted(values, key=lambda value: (isinstance(value, str), value))
+    if not values.whole:
+        return [values.min, values.max]
+    whole = range(int(values.min), int(values.max) + 1, int(1 if values.log else values.step or 1))
+    return list(whole[:: len(whole) // 16 + 1])
+
+
+def with_values(config: Config, values: Mapping[str, Any]) -> Config:
+    """The config with these values. The head count falls until it divides the width."""
+    changes: dict[str, dict[str, Any]] = {}
+    for key, value in values.items():
+        group, name = key.split(".")
+        changes.setdefault(group, {})[name] = value
+    model = config.model.model_dump() | changes.get("model", {})
+    heads, width = model.get("num_heads"), model["hidden_dim"]
+    if isinstance(heads, int) and isinstance(width, int) and heads > 0:
+        fitting = next(count for count in range(heads, 0, -1) if width % count == 0)
+        changes.setdefault("model", {})["num_heads"] = fitting
+    return config.updated(**changes)

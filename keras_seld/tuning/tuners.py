@@ -1,0 +1,80 @@
+"""keras-tuner's three tuners, set up for a run folder."""
+
+import io
+import time
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import keras_tuner
+from keras_tuner.src import config as tuner_config
+from keras_tuner.src.engine.trial import Trial
+
+from keras_seld.progress import logger
+from keras_seld.tuning.hypermodel import DEFAULT_TRIAL_EPOCHS, SELDHyperModel
+
+_DEFAULT_TRIALS = 10
+_MOST_FAILURES_IN_A_ROW = 5
+
+
+def make_tuner(hypermodel: SELDHyperModel, folder: Path) -> keras_tuner.Tuner:
+    """The config's tuner, which takes up the trials that are in the folder already."""
+    config = hypermodel.config
+    trials = config.search.trials
+    options: dict[str, Any] = {"max_trials": trials or _DEFAULT_TRIALS}
+    base = {
+        "random": keras_tuner.RandomSearch,
+        "bayesian": keras_tuner.BayesianOptimization,
+        "hyperband": keras_tuner.Hyperband,
+    }[config.search.tuner]
+    if base is keras_tuner.Hyperband:
+        options = {"max_epochs": config.training.epochs or DEFAULT_TRIAL_EPOCHS}
+    elif base is keras_tuner.BayesianOptimization:
+        # Its default, three random trials for each setting, would be the whole search.
+        options["num_initial_points"] = max(options["max_trials"] // 3, 2)
+    tuner_config.DEBUG = False  # or it prints a traceback for each failed trial
+    with redirect_stdout(io.StringIO()):
+        tuner = type(base.__name__, (_Reporting, base), {})(
+            hypermodel,
+            objective=hypermodel.objective,
+            seed=config.seed + 1,  # 0 would mean unseeded
+            directory=str(folder),
+            project_name="trials",
+            max_consecutive_failed_trials=_MOST_FAILURES_IN_A_ROW,
+            **options,
+        )
+    if base is keras_tuner.Hyperband and not tuner._is_worker():
+        tuner.oracle.max_trials = trials
+    return tuner
+
+
+def failure_cause(trial: Trial) -> str:
+    """The last line of a failed trial's traceback."""
+    return (trial.message or "no score").strip().splitlines()[-1].split("SELDError: ")[-1]
+
+
+class _Reporting(keras_tuner.Tuner):
+    """One line for each trial, and the same state whether it runs alone or as the chief."""
+
+    def _get_tuner_fname(self) -> str:
+        return str(
+            Path(self.project_dir) / f"{self.tuner_id if self._is_worker() else 'tuner'}.json"
+        )
+
+    def pre_create_trial(self) -> None:
+        if self._is_worker():
+            time.sleep(0.2)  # a worker that waits for Hyperband's next round asks in a loop
+
+    def on_trial_begin(self, trial: Trial) -> None:
+        self.save()  # a search that is killed in its first trial resumes, too
+
+    def on_trial_end(self, trial: Trial) -> None:
+        if trial.status == "COMPLETED":
+            metrics = self.oracle.get_trial(trial.trial_id).metrics
+            outcome = (
+                f"validation SELD score {metrics.get_best_value(self.oracle.objective.name):.3f}"
+            )
+        else:
+            outcome = f"failed: {failure_cause(trial)}"
+        logger.info(f"trial {trial.trial_id}: {outcome}")
+        super().on_trial_end(trial)
