@@ -19,6 +19,8 @@ from keras_seld.tensors import Ops, Tensor
 
 MERGE_DEGREES = 15.0
 
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
 
 def encode_targets(
     events: Events, *, label_frames: int, classes: int, tracks: int = 3, first_frame: int = 0
@@ -51,9 +53,11 @@ def align_tracks(tracks: Tensor, reference: Tensor, ops: Ops = np) -> Tensor:
     count = tracks.shape[-2]
     orders = _permutation_matrices(count)
     agreement = ops.reshape(ops.matmul(reference, ops.swapaxes(tracks, -1, -2)), (-1, count**2))
-    best = ops.argmax(ops.matmul(agreement, orders.reshape(-1, count**2).T), axis=-1)
-    chosen = ops.reshape(ops.take(orders, best, axis=0), (*tracks.shape[:-1], count))
-    return ops.matmul(chosen, tracks)
+    fits = ops.matmul(agreement, orders.T)
+    # The first maximum as one-hot rows. Keras's argmax does not convert to TFLite.
+    best = ops.where(fits >= ops.max(fits, axis=-1, keepdims=True), _ONE, _ZERO)
+    first = ops.where(ops.cumsum(best, axis=-1) > 1, _ZERO, best)
+    return ops.matmul(ops.reshape(ops.matmul(first, orders), (*tracks.shape[:-1], count)), tracks)
 
 
 def smooth_tracks(tracks: Tensor, radius: int, ops: Ops = np) -> Tensor:
@@ -79,7 +83,6 @@ def merge_tracks(tracks: Tensor, thresholds: ArrayLike, ops: Ops = np) -> tuple[
         first track of a group has the direction and length of the group's mean; others are 0.
     """
     count = tracks.shape[-2]
-    one, zero = np.float32(1), np.float32(0)
 
     def split(vectors: Tensor) -> tuple[Tensor, Tensor]:
         length = ops.sqrt(ops.sum(vectors * vectors, axis=-1, keepdims=True))
@@ -87,16 +90,16 @@ def merge_tracks(tracks: Tensor, thresholds: ArrayLike, ops: Ops = np) -> tuple[
 
     unit, length = split(tracks)
     limits = np.asarray(thresholds, np.float32).reshape(-1, 1, 1)
-    active = ops.where(length > limits, one, zero)
+    active = ops.where(length > limits, _ONE, _ZERO)
     cosines = ops.matmul(unit * active, ops.swapaxes(unit * active, -1, -2))
-    linked = ops.where(cosines > math.cos(math.radians(MERGE_DEGREES)), one, zero)
+    linked = ops.where(cosines > math.cos(math.radians(MERGE_DEGREES)), _ONE, _ZERO)
     for _ in range(max(count - 2, 0).bit_length()):
-        linked = ops.minimum(ops.matmul(linked, linked), one)
+        linked = ops.minimum(ops.matmul(linked, linked), _ONE)
     members = ops.sum(linked, axis=-1, keepdims=True)
     earlier = ops.sum(linked * np.tri(count, k=-1, dtype=np.float32), axis=-1, keepdims=True)
-    first = active * (1 - ops.minimum(earlier, one))
+    first = active * (1 - ops.minimum(earlier, _ONE))
     directions, confidences = split(
-        ops.matmul(linked, tracks) * (first / ops.maximum(members, one))
+        ops.matmul(linked, tracks) * (first / ops.maximum(members, _ONE))
     )
     return directions, ops.squeeze(confidences, -1)
 
@@ -122,4 +125,6 @@ def tracks_to_events(
 
 @cache
 def _permutation_matrices(count: int) -> np.ndarray:
-    return np.eye(count, dtype=np.float32)[list(itertools.permutations(range(count)))]
+    """(permutations, count * count)"""
+    orders = list(itertools.permutations(range(count)))
+    return np.eye(count, dtype=np.float32)[orders].reshape(len(orders), -1)

@@ -176,6 +176,7 @@ class TrainingSettings(Settings):
     epochs: Count | None = None
     minutes: Annotated[float, Field(gt=0)] | None = None
     batch_size: Count = 32
+    optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: Annotated[float, Field(gt=0)] = 1e-3
     weight_decay: Amount = 0.01
     warmup_share: Share = 0.05

@@ -33,7 +33,7 @@ FEATURE_SETTINGS = {
 
 HANN_WINDOW = np.hanning(WINDOW_SAMPLES + 1)[:-1].astype(np.float32)
 
-_BANDS_PER_BLOCK = 16
+_BANDS_PER_BLOCK = 8
 _FRAMES_PER_CHUNK = 100  # few enough for the spectra to stay in the processor's cache
 
 
@@ -53,7 +53,7 @@ def mel_sums() -> np.ndarray:
 
 @cache
 def _mel_blocks() -> list[tuple[slice, np.ndarray]]:
-    """The parts of the bank that are not zero: a quarter of the work, and of the file size."""
+    """The parts of the bank that are not zero: an eighth of the work, and of the file size."""
     blocks = []
     for filters in np.split(mel_bank(), MEL_BANDS // _BANDS_PER_BLOCK, axis=1):
         used = np.flatnonzero(filters.any(axis=1))

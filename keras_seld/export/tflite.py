@@ -1,14 +1,82 @@
 """Conversion to TFLite's builtin operators. This needs the TensorFlow backend."""
 
+import io
+import zipfile
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
 import tensorflow as tf
+from tensorflow.lite.python import schema_py_generated as schema
+from tensorflow.lite.python.convert_phase import ConverterError
+from tensorflow.lite.tools import flatbuffer_utils
 
+from keras_seld.errors import SELDError
 from keras_seld.export.graph import Detector
+from keras_seld.export.quantization import compress_weights, quantize_network
+from keras_seld.model_spec import INFO_FILE, ModelInfo
 
 
-def convert(model, info, quantize, calibration):
+def write_tflite(
+    model: keras.Model,
+    info: ModelInfo,
+    path: Path,
+    *,
+    quantize: str | None,
+    calibration: Sequence[np.ndarray],
+) -> None:
+    """Write the flatbuffer, with the model's description zipped onto its end."""
     detector = Detector(model, info)
     converter = tf.lite.TFLiteConverter.from_concrete_functions(
         [detector.detect.get_concrete_function()], detector
     )
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-    return converter
+    try:
+        with redirect_stdout(io.StringIO()):
+            content = converter.convert()
+    except ConverterError as error:
+        causes = [
+            line.split("error: ")[-1] for line in str(error).splitlines() if "error: " in line
+        ]
+        raise SELDError(
+            f"the network does not convert to TFLite's builtin operators: {(causes or [error])[0]}"
+        ) from error
+    graph = flatbuffer_utils.read_model_from_bytearray(content)
+    if quantize == "int8" and calibration:
+        graph = quantize_network(graph, calibration)
+    if quantize:
+        compress_weights(graph, quantize)
+    _tidy(graph)
+    path.write_bytes(flatbuffer_utils.convert_object_to_bytearray(graph))
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr(zipfile.ZipInfo(INFO_FILE), info.model_dump_json(indent=1))
+
+
+def _tidy(graph: Any) -> None:
+    """Name the inputs and outputs as the signature does, and drop a tenth of a small file."""
+    for subgraph in graph.subgraphs:
+        for tensor in subgraph.tensors:
+            tensor.name = b""
+            if tensor.quantization is not None and tensor.quantization.scale is None:
+                tensor.quantization = None
+            elif tensor.quantization is not None:
+                tensor.quantization.min = tensor.quantization.max = None
+    for signature in graph.signatureDefs:
+        for entry in (*signature.inputs, *signature.outputs):
+            graph.subgraphs[signature.subgraphIndex].tensors[entry.tensorIndex].name = entry.name
+    filled = [index for index, buffer in enumerate(graph.buffers) if buffer.data is not None]
+    renumbered = {old: new for new, old in enumerate(filled, 1)}
+    graph.buffers = [schema.BufferT(), *(_AlignedBuffer(graph.buffers[i].data) for i in filled)]
+    for user in (*(t for subgraph in graph.subgraphs for t in subgraph.tensors), *graph.metadata):
+        user.buffer = renumbered.get(user.buffer, 0)
+
+
+class _AlignedBuffer(schema.BufferT):
+    """The schema asks for 16-byte alignment, which its Python writer leaves out."""
+
+    def Pack(self, builder: Any) -> int:
+        builder.Prep(16, len(self.data))
+        return super().Pack(builder)

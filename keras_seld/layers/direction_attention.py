@@ -150,10 +150,12 @@ class DirectionAttention(Float32Layer):
 
     def _time_weights(self, frames: Tensor) -> Tensor:
         """(frames, frames): how much each frame's direction draws on each other frame."""
-        steps = ops.arange(frames, dtype="int32")
-        offsets = ops.expand_dims(steps, 0) - ops.expand_dims(steps, 1)
-        weights = ops.pad(ops.softmax(4 * self.offset_logits), [(1, 1)])
-        return ops.take(weights, ops.clip(offsets + self.reach + 1, 0, 2 * self.reach + 2))
+        # Rows that are read one place shorter than they were written form a banded matrix.
+        weights = ops.pad(ops.softmax(4 * self.offset_logits), [(0, frames)])
+        width = frames + 2 * self.reach
+        repeated = ops.reshape(ops.broadcast_to(weights, (frames, width + 1)), (-1,))
+        banded = ops.reshape(repeated[: frames * width], (frames, width))
+        return banded[:, self.reach : self.reach + frames]
 
     def class_columns(self, weight: keras.Variable) -> np.ndarray | None:
         """(classes, n): the columns of a weight that each class has for itself, if it has any."""

@@ -15,6 +15,7 @@ from keras_seld.errors import SELDError
 from keras_seld.losses import ADPITLoss
 from keras_seld.models import describe
 from keras_seld.progress import progress_bar
+from keras_seld.training.muon import Muon
 from keras_seld.training.validation import Validation
 
 _EPOCHS_WITHOUT_END = 10**7
@@ -34,8 +35,8 @@ def dtype_policy(settings: TrainingSettings) -> str:
 
 
 def compile_model(model: keras.Model, settings: TrainingSettings) -> None:
-    """AdamW and ADPIT. Only matrices and kernels decay."""
-    optimizer = keras.optimizers.AdamW(
+    """The optimizer and ADPIT. Only matrices and kernels decay."""
+    optimizer = {"adamw": keras.optimizers.AdamW, "muon": Muon}[settings.optimizer](
         settings.learning_rate, weight_decay=settings.weight_decay, beta_2=0.98
     )
     optimizer.exclude_from_weight_decay([w for w in model.trainable_weights if w.ndim < 2])
