@@ -175,7 +175,7 @@ class AugmentSettings(Settings):
 class TrainingSettings(Settings):
     epochs: Count | None = None
     minutes: Annotated[float, Field(gt=0)] | None = None
-    batch_size: Count = 32
+    batch_size: Count = 8
     optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: Annotated[float, Field(gt=0)] = 1e-3
     weight_decay: Amount = 0.01
@@ -227,13 +227,12 @@ class SearchSettings(Settings):
 
 MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
     "conv_conformer": {
-        "training": {"batch_size": 16, "learning_rate": 5e-4},
+        "training": {"learning_rate": 3e-4},
         "augment": {"frequency_masks": 1, "grid_mask": 0.5},
     },
-    "crnn": {"training": {"batch_size": 8, "learning_rate": 2e-3}},
+    "crnn": {"training": {"learning_rate": 2e-3}},
     "equivariant": {
         "training": {
-            "batch_size": 8,
             "learning_rate": 3e-3,
             "weight_decay": 0.05,
             "activity_weight": 0.3,
@@ -254,8 +253,8 @@ MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
 class Config(Settings):
     """Everything that decides a run. What is left out takes the default for the chosen model.
 
-    >>> Config(model={"name": "crnn"}, training={"minutes": 10}).training.batch_size
-    8
+    >>> Config(model={"name": "crnn"}, training={"minutes": 10}).training.learning_rate
+    0.002
     """
 
     format_version: Literal[1] = 1
