@@ -235,7 +235,8 @@ MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
         "training": {
             "learning_rate": 3e-3,
             "weight_decay": 0.05,
-            "activity_weight": 0.3,
+            "activity_weight": 0.1,
+            "optimizer": "muon",
         },
         "augment": {
             "frequency_masks": 1,
@@ -244,6 +245,8 @@ MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
             "equalizer_db": 3.0,
             "frequency_warp": 0.08,
             "time_stretch": 0.15,
+            "channel_error_db": 0.7,
+            "noise": 0.25,
         },
     },
 }
@@ -331,8 +334,9 @@ def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 
 def _changed(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """Like `_merged`, but a new limit on training takes the place of the old one."""
-    values, changes = _given(values), _given(changes)
-    if changes.get("training", {}).keys() & {"epochs", "minutes"}:
+    values = _given(values)
+    changes = {key: value for key, value in _given(changes).items() if value != {}}
+    if {"epochs", "minutes"}.intersection(changes.get("training", ())):
         values = _merged(values, {"training": {"epochs": None, "minutes": None}})
     return _merged(values, changes)
 

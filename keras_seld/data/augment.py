@@ -35,10 +35,11 @@ def amplify(clip: Clip, gain_db: np.ndarray | float) -> None:
     """Add a gain, by band or by channel and band, to all but digital silence."""
     levels = clip.levels
     gains = np.asarray(gain_db, np.float32)
-    if levels.min() > SILENCE_DB - min(gains.min(), 0):
+    floor = SILENCE_DB + 1e-3
+    if levels.min() > floor - min(gains.min(), 0):
         levels += gains
     else:
-        np.maximum(levels + gains * (levels > SILENCE_DB), SILENCE_DB, out=levels)
+        np.maximum(levels + gains * (levels > floor), SILENCE_DB, out=levels)
 
 
 def miscalibrate(clip: Clip, rng: Generator, deviation_db: float) -> None:

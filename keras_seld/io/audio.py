@@ -1,12 +1,13 @@
 """Ambisonic recordings, read block by block as AmbiX at the rate that is asked for."""
 
+import io
 import math
-import mmap
 import struct
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import soundfile
@@ -141,8 +142,8 @@ class Audio:
                 raise SELDError(f"{path}: is an empty file")
             chunk = _wav_data_chunk(path)
             self.cut_off = chunk is not None and chunk.cut_off
-            source = _with_open_size(path, chunk) if chunk and chunk.unfinished else path
-            with soundfile.SoundFile(source) as file:
+            opened = _UnfinishedWav(path, chunk) if chunk and chunk.unfinished else nullcontext(path)
+            with opened as source, soundfile.SoundFile(source) as file:
                 yield file
         except OSError as error:
             raise SELDError(f"{path}: {error.strerror}") from None
@@ -201,11 +202,21 @@ def _wav_data_chunk(path: Path) -> _DataChunk | None:
     return None
 
 
-def _with_open_size(path: Path, chunk: _DataChunk) -> mmap.mmap:
-    """The file's bytes, with a header that says to read to the end. The file is not changed."""
-    with path.open("rb") as file:
-        view = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-    if view[:4] == b"RF64":
-        view[28:36] = struct.pack("<Q", chunk.present)
-    view[chunk.start - 4 : chunk.start] = struct.pack("<I", _UNKNOWN_SIZE)
-    return view
+class _UnfinishedWav(io.FileIO):
+    """The file as it would read with the size of its samples filled in. It is not changed."""
+
+    def __init__(self, path: Path, chunk: _DataChunk) -> None:
+        super().__init__(path)
+        self._header = bytearray(self.read(chunk.start))
+        if self._header.startswith(b"RF64"):
+            self._header[28:36] = struct.pack("<Q", chunk.present)
+        else:
+            self._header[-4:] = struct.pack("<I", min(chunk.present, _UNKNOWN_SIZE))
+        self.seek(0)
+
+    def readinto(self, buffer: Any) -> int:
+        start = self.tell()
+        count = super().readinto(buffer) or 0
+        patch = self._header[start : start + count]
+        buffer[: len(patch)] = bytes(patch)
+        return count

@@ -1,0 +1,91 @@
+import keras
+import numpy as np
+import pytest
+
+from keras_seld import layers
+from keras_seld.features import extract_features
+from tests.support import plane_wave, scene
+
+pytestmark = pytest.mark.backends
+
+SEQUENCE, FEATURES = [(6, 8)], [(10, 64, 7)]
+CASES = [
+    (layers.FoaFeatures, {}, [(2000, 4)], (4, 64, 7)),
+    (layers.FeatureScaling, {}, FEATURES, (10, 64, 7)),
+    (layers.InvariantPlanes, {}, FEATURES, (10, 64, 8)),
+    (
+        layers.ConvolutionBlock,
+        {"filters": 3, "pool_size": (5, 4), "dropout": 0.1},
+        FEATURES,
+        (2, 16, 3),
+    ),
+    (layers.FrameDense, {"units": 3}, SEQUENCE, (6, 3)),
+    (layers.FeedForwardModule, {"factor": 2}, SEQUENCE, (6, 8)),
+    (layers.SelfAttentionModule, {"num_heads": 2}, SEQUENCE, (6, 8)),
+    (layers.ConvolutionModule, {"kernel_size": 3}, SEQUENCE, (6, 8)),
+    (layers.ConformerBlock, {"num_heads": 2, "kernel_size": 3}, SEQUENCE, (6, 8)),
+    (layers.SinusoidalPositions, {}, SEQUENCE, (6, 8)),
+    (
+        layers.DirectionAttention,
+        {"classes": 2, "tracks": 2},
+        [*FEATURES, (2, 32, 4), (2, 8)],
+        (2, 12),
+    ),
+    (layers.AccdoaOutput, {"classes": ["a", "b"], "tracks": 1}, [(4, 6)], (4, 6)),
+]
+
+
+def test_every_public_layer_has_a_case():
+    assert {case[0].__name__ for case in CASES} == set(layers.__all__)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "shapes", "result"), CASES, ids=lambda v: getattr(v, "__name__", "")
+)
+def test_config_shape_training_and_mixed_precision(kind, options, shapes, result):
+    arrays = [np.random.default_rng(0).uniform(-1, 1, (2, *shape)).astype("f") for shape in shapes]
+    layer = kind(**options)
+    inputs = [keras.Input(shape) for shape in shapes]
+    model = keras.Model(inputs, layer(*inputs))
+    assert model.output_shape == (None, *result)
+    expected = keras.ops.convert_to_numpy(layer(*arrays))
+    assert expected.shape == (2, *result)
+
+    mixed = keras.layers.deserialize(
+        keras.layers.serialize(kind(**options, dtype="mixed_bfloat16"))
+    )
+    mixed(*arrays)
+    mixed.set_weights(layer.get_weights())
+    output = keras.ops.convert_to_numpy(keras.ops.cast(mixed(*arrays), "float32"))
+    np.testing.assert_allclose(output, expected, atol=0.1)
+
+    if layer.trainable_weights:
+        before = layer.get_weights()
+        model.compile("sgd", "mse", run_eagerly=True)
+        model.train_on_batch(arrays, expected + 1)
+        assert all(np.isfinite(weight).all() for weight in layer.get_weights())
+        assert not np.array_equal(before[0], layer.get_weights()[0])
+
+
+def test_the_feature_layer_gives_what_the_cache_holds():
+    audio = scene(1)[0][:-7]
+    features = keras.ops.convert_to_numpy(layers.FoaFeatures()(audio[None]))[0]
+    np.testing.assert_allclose(features[..., :4], extract_features(audio)[..., :4], atol=0.01)
+    np.testing.assert_allclose(features[..., 4:], extract_features(audio)[..., 4:], atol=1e-4)
+
+
+def test_scaled_intensity_of_a_plane_wave_is_three_quarters_of_its_direction():
+    scaled = layers.FeatureScaling()(extract_features(plane_wave(90, 0))[None])
+    intensity = keras.ops.convert_to_numpy(scaled)[0, ..., 4:]
+    np.testing.assert_allclose(intensity, np.broadcast_to([0.75, 0, 0], intensity.shape), atol=1e-3)
+
+
+def test_self_attention_agrees_with_the_keras_function():
+    x = np.random.default_rng(0).normal(size=(2, 6, 8)).astype("f")
+    module = layers.SelfAttentionModule(num_heads=2)
+    ours = module(x)
+    parts = keras.ops.split(
+        keras.ops.reshape(module.expand(module.norm(x)), (2, 6, 6, 4)), 3, axis=2
+    )
+    theirs = module.project(keras.ops.reshape(keras.ops.dot_product_attention(*parts), (2, 6, 8)))
+    np.testing.assert_allclose(*map(keras.ops.convert_to_numpy, (ours, theirs)), atol=1e-5)

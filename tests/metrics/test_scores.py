@@ -1,0 +1,95 @@
+import json
+
+import numpy as np
+import pytest
+
+from keras_seld import Events, SELDError, evaluate, score, write_labels
+from tests.support import events_of
+
+KEYS = ("error_rate", "f_score", "localization_error", "localization_recall", "seld_score")
+TRUTH = events_of([(frame, frame // 10 % 2, 0, 7 * frame, 0) for frame in range(40)])
+
+
+def five(scores):
+    return [getattr(scores, key) for key in KEYS]
+
+
+def test_scores_agree_with_the_official_scorer(reference):
+    expected = json.loads((reference / "scoring/expected_2022.json").read_text())
+    folders = reference / "starss22/metadata_dev", reference / "scoring/predictions_2022"
+    macro = evaluate(*folders, folds=[4], intervals=True)
+    micro = evaluate(*folders, folds=[4], average="micro")
+    for key in KEYS:
+        assert getattr(macro, key) == pytest.approx(expected["macro"][key], abs=1e-6)
+        assert getattr(micro, key) == pytest.approx(expected["micro"][key], abs=1e-6)
+        assert macro.intervals[key] == pytest.approx(expected["macro_interval_95"][key], abs=1e-6)
+    for key in KEYS[1:]:
+        by_class = [getattr(scores, key) for scores in macro.per_class.values()]
+        assert by_class == pytest.approx(expected["per_class"][key], abs=1e-6)
+
+
+def test_perfect_empty_and_turned_predictions():
+    assert five(score(TRUTH, TRUTH, classes=2)) == pytest.approx([0, 1, 0, 1, 0], abs=1e-6)
+    assert five(score(TRUTH, Events(), classes=2)) == [1, 0, 180, 0, 1]
+    assert five(score(Events(), Events(), classes=2)) == [0, 0, 180, 0, 0.75]
+    turned = Events.from_polar(TRUTH.frame, TRUTH.class_index, 0, TRUTH.azimuth_degrees + 40, 0)
+    assert five(score(TRUTH, turned, classes=2))[:4] == pytest.approx([1, 0, 40, 1])
+
+
+def test_source_numbers_play_no_part_but_elevations_do():
+    assert score(TRUTH, TRUTH.replace(source=77), classes=2).localization_error < 1e-5
+    raised = Events.from_polar(TRUTH.frame, TRUTH.class_index, 0, TRUTH.azimuth_degrees, 10)
+    assert score(TRUTH, raised, classes=2).localization_error == pytest.approx(10)
+
+
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_all_sources_of_one_class_are_scored(count):
+    rows = [(5, 0, 0, 80 * n, 0) for n in range(count)]
+    scores = score(events_of(rows), events_of(rows[:0:-1]), classes=1)
+    assert scores.localization_recall == pytest.approx((count - 1) / count)
+    assert scores.localization_error < 1e-5
+
+
+def test_late_predictions_are_reported_and_count_only_in_whole_recordings():
+    guess = Events.concatenate([TRUTH, events_of([(55, 0, 0, 0, 0)])])
+    official = score(TRUTH, guess, classes=3)
+    assert (official.error_rate, official.unscored_predictions) == (0, 1)
+    assert official.absent_classes == ["2"]
+    assert official.f_score == pytest.approx(2 / 3)
+    first = score(TRUTH, guess, classes=2, label_frames=600).per_class["0"]
+    assert (first.precision, first.recall, first.false_alarms_per_hour) == pytest.approx(
+        (2 / 3, 1, 60)
+    )
+
+
+@pytest.fixture
+def folders(tmp_path):
+    write_labels(tmp_path / "truth/deep/a.csv", TRUTH)
+    (tmp_path / "truth/classes.txt").write_text("dog\ndoor\n")
+    return tmp_path / "truth", tmp_path / "guess"
+
+
+@pytest.mark.parametrize("form", ["polar", "submission", "cartesian", "cartesian-distance"])
+def test_every_form_scores_alike_and_classes_are_matched_by_name(folders, form):
+    swapped = TRUTH.replace(class_index=1 - TRUTH.class_index)
+    write_labels(folders[1] / "a.csv", swapped, label_format=form)
+    (folders[1] / "classes.txt").write_text("Door\nDog\n")
+    assert evaluate(*folders).seld_score == pytest.approx(0, abs=1e-6)
+
+
+def test_files_that_cannot_be_paired_are_listed(folders):
+    write_labels(folders[1] / "b.csv", TRUTH)
+    with pytest.raises(SELDError, match=r"no prediction .*a\.csv"):
+        evaluate(*folders)
+    for twin in ("x/a.csv", "y/a.csv"):
+        write_labels(folders[1] / twin, TRUTH)
+    with pytest.raises(SELDError, match=r"x/a\.csv, .*y/a\.csv"):
+        evaluate(*folders)
+
+
+def test_classes_are_never_counted_from_the_labels(folders):
+    (folders[0] / "classes.txt").unlink()
+    write_labels(folders[0] / "inside/a.csv", TRUTH)
+    with pytest.raises(SELDError, match="--classes"):
+        evaluate(folders[0], folders[0] / "inside")
+    assert np.isclose(evaluate(folders[0], folders[0] / "inside", classes=4).f_score, 0.5)

@@ -1,0 +1,116 @@
+import json
+import zipfile
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from keras_seld import SELDError, build_model, load_model, model_info
+from keras_seld.accdoa import split_tracks
+from keras_seld.features import extract_features
+from keras_seld.geometry import channel_matrix
+from keras_seld.models import with_classes, with_precision
+from tests.support import CLASSES, TINY, plane_wave, scene
+
+pytestmark = pytest.mark.backends
+
+STORED = Path(__file__).parent / "stored"
+AUDIO = scene(1)[0] + 0.3 * plane_wave(50, 20)
+
+
+def run(model, audio=AUDIO):
+    output = keras.ops.convert_to_numpy(model(extract_features(audio)[None]))[0]
+    info = model_info(model)
+    return split_tracks(output, classes=len(info.classes), tracks=info.tracks)
+
+
+def trainable(model):
+    return sum(np.prod(weight.shape) for weight in model.trainable_weights)
+
+
+def test_the_default_is_the_papers_model():
+    model = build_model()
+    assert (model.input_shape, model.output_shape) == ((None, None, 64, 7), (None, None, 117))
+    assert trainable(model) == pytest.approx(12.8e6, rel=0.01)
+    blocks = [model.get_layer(f"convolution_{n}").output.shape[2:] for n in range(3)]
+    assert blocks == [(16, 64), (4, 128), (2, 256)]
+
+
+def test_the_crnn_has_the_baselines_weights_but_for_biases_that_batch_norm_removes():
+    assert trainable(build_model("crnn")) == 604_533 - 3 * 64
+
+
+def test_the_equivariant_model_is_small():
+    assert build_model("equivariant").count_params() < 1e6
+
+
+@pytest.mark.parametrize(("name", "tracks"), [*((name, 1) for name in TINY), ("equivariant", 4)])
+def test_any_length_in_whole_label_frames(name, tracks):
+    model = build_model(name, classes=5, tracks=tracks, **TINY[name])
+    for frames in (1, 7):
+        assert run(model, AUDIO[: frames * 2400]).shape == (frames, 5, tracks, 3)
+
+
+@pytest.mark.parametrize("mirror", [1, -1])
+@pytest.mark.parametrize("source", ["random", "office"])
+def test_the_equivariant_output_turns_with_the_audio(source, mirror):
+    keras.utils.set_random_seed(0)
+    model = build_model("equivariant") if source == "random" else load_model(source)
+    rotation = Rotation.from_euler("z", 37, degrees=True).as_matrix() @ np.diag([1, mirror, 1])
+    plain = run(model)
+    assert np.abs(plain).max() > 0.01
+    np.testing.assert_allclose(
+        run(model, AUDIO @ channel_matrix(rotation).T), plain @ rotation.T, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_models_of_format_1_open_and_give_their_recorded_output(name):
+    model = keras.saving.load_model(STORED / f"{name}.keras")
+    info = model_info(model)
+    assert (info.classes, info.thresholds, info.smoothing_frames) == (tuple(CLASSES), (0.4, 0.6), 1)
+    np.testing.assert_allclose(run(model), np.load(STORED / "outputs.npz")[name], atol=1e-4)
+
+
+def test_a_later_format_and_a_cut_off_file_are_refused(tmp_path):
+    with (
+        zipfile.ZipFile(STORED / "crnn.keras") as old,
+        zipfile.ZipFile(tmp_path / "new.keras", "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(
+                name, old.read(name).replace(b'"format_version": 1', b'"format_version": 2')
+            )
+        assert "format_version" in json.dumps(json.loads(old.read("config.json")))
+    with pytest.raises(SELDError, match=r"new\.keras.*upgrade"):
+        load_model(tmp_path / "new.keras")
+    (tmp_path / "cut.keras").write_bytes((STORED / "crnn.keras").read_bytes()[:5000])
+    with pytest.raises(SELDError, match=r"cut\.keras: is cut off"):
+        load_model(tmp_path / "cut.keras")
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_known_classes_keep_their_output_when_the_classes_change(name):
+    model = load_model(STORED / f"{name}.keras")
+    changed = with_classes(model, ["new", "High", "other", "low"], 20)
+    assert model_info(changed).window_label_frames == 20
+    np.testing.assert_allclose(run(changed)[:, [3, 1]], run(model), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["conv_conformer", "equivariant"])
+def test_mixed_precision_keeps_the_ends_in_float32(name):
+    model = load_model(STORED / f"{name}.keras")
+    mixed = with_precision(model, "mixed_bfloat16")
+    dtypes = [
+        mixed.get_layer(layer).compute_dtype for layer in ("scaling", "conformer_0", "accdoa")
+    ]
+    assert dtypes == ["float32", "bfloat16", "float32"]
+    np.testing.assert_allclose(run(mixed), run(model), atol=0.1)
+    np.testing.assert_array_equal(run(with_precision(mixed, "float32")), run(model))
+
+
+def test_a_wrong_option_is_named():
+    with pytest.raises(SELDError, match="width: unknown key"):
+        build_model("crnn", width=3)
