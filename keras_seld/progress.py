@@ -30,8 +30,8 @@ def progress_bar(items: Iterable[Any] | None, description: str, **options: Any) 
     return tqdm(
         items,
         desc=description,
-        delay=1,
-        mininterval=0.2 if sys.stderr.isatty() else 10,
+        delay=1 if sys.stderr.isatty() else 15,
+        mininterval=0.2 if sys.stderr.isatty() else 15,
         leave=False,
         dynamic_ncols=True,
         disable=logger.level > logging.INFO,

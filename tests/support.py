@@ -59,7 +59,7 @@ def scene(seconds=4.0, seed=0):
     rng = np.random.default_rng(seed)
     audio = 3e-4 * rng.standard_normal((round(seconds * RATE), 4))
     rows = []
-    for number, start in enumerate(range(0, round(seconds * 10) - 3, 6)):
+    for number, start in enumerate(range(0, int(seconds * 10) - 3, 6)):
         label, azimuth, elevation = (
             (number + seed) % 2,
             rng.integers(-179, 180),

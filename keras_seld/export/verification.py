@@ -48,7 +48,8 @@ class ExportReport:
             f"deviation from Keras: {self.largest_deviation:.2g} at most, "
             f"{self.rms_deviation:.2g} RMS; other detections in {self.differing_share:.2%} of "
             "frames and classes\n"
-            f"latency: {self.latency_ms:.1f} ms for {self.window_seconds:g} s ({speed:.0f}x real time)"
+            f"latency: {self.latency_ms:.1f} ms for {self.window_seconds:g} s "
+            f"({speed:.0f}x real time)"
         )
 
 

@@ -1,6 +1,7 @@
 """Covering a recording with overlapping windows."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ def plan_windows(label_frames: int, window: int, hop: int | None = None) -> list
     """Windows every `hop` frames, by default half a window. The last ends with the recording."""
     last = max(label_frames - window, 0)
     starts = [*range(0, last, hop or max(window // 2, 1)), last]
-    borders = [(a + b + window + 1) // 2 for a, b in zip(starts, starts[1:], strict=False)]
+    borders = [(a + b + window + 1) // 2 for a, b in pairwise(starts)]
     return list(map(Window, starts, [0, *borders], [*borders, label_frames]))
 
 
@@ -37,12 +38,12 @@ def read_spans(
     source = iter(blocks)
     held, position = np.empty((0, 4), np.float32), 0
     for start, stop in spans:
-        parts = [held[start - position :]]
-        missing = stop - start - len(parts[0])
-        while missing > 0:
+        parts, end = [held[start - position :]], position + len(held)
+        while end < stop:
             block = next(source, None)
-            parts.append(np.zeros((missing, 4), np.float32) if block is None else block)
-            missing -= len(parts[-1])
+            block = np.zeros((stop - end, 4), np.float32) if block is None else block
+            parts.append(block[max(start - end, 0) :])
+            end += len(block)
         held, position = np.concatenate(parts), start
         yield held[: stop - start]
     for _ in source:

@@ -142,7 +142,9 @@ class Audio:
                 raise SELDError(f"{path}: is an empty file")
             chunk = _wav_data_chunk(path)
             self.cut_off = chunk is not None and chunk.cut_off
-            opened = _UnfinishedWav(path, chunk) if chunk and chunk.unfinished else nullcontext(path)
+            opened = (
+                _UnfinishedWav(path, chunk) if chunk and chunk.unfinished else nullcontext(path)
+            )
             with opened as source, soundfile.SoundFile(source) as file:
                 yield file
         except OSError as error:

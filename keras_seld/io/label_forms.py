@@ -99,7 +99,9 @@ def infer_form(tables: Sequence[Table]) -> str:
         if c.min() <= 0 or (a != np.round(a)).any() or (b != np.round(b)).any():
             return "cartesian"
         open_forms = "polar-distance or cartesian"
-    first.fail(0, f"the {width} columns could be {open_forms}; say which with --label-format")
+    raise SELDError(
+        f"{first.path}: its columns could be {open_forms}; say which with --label-format"
+    )
 
 
 def _odd_row(table: Table) -> int:

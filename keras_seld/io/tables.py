@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,6 +16,7 @@ from keras_seld.io.files import read_text
 
 _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _UNIT = re.compile(r"[\s_(\[]+(in[\s_]+)?(s|secs?|seconds|degs?|degrees|°)[)\]]?$")
+_PLAIN_NUMBER = str.maketrans({",": ".", "\u2212": "-", "°": ""})
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -26,6 +28,7 @@ class Table:
     header: Sequence[str]
     columns: Sequence[Sequence[str]]
     lines: Sequence[int]
+    _parsed: dict[int, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -69,11 +72,9 @@ class Table:
     def numbers(self, column: int, *, blank: float | None = None) -> np.ndarray:
         """A column of finite numbers, with decimal points or commas. Empty cells give `blank`."""
         cells = self.columns[column]
-        text = "\0".join(cells).replace(",", ".").replace("\u2212", "-").replace("°", "")
-        try:
-            values = np.array(text.split("\0") if cells else [], float)
-        except ValueError:
-            values = np.array([float(c) if is_number(c) else np.nan for c in text.split("\0")])
+        if column not in self._parsed:
+            self._parsed[column] = _to_floats(cells)
+        values = self._parsed[column].copy()
         good = np.isfinite(values)
         if blank is not None and not good.all():
             empty = np.array([not cell.strip() for cell in cells])
@@ -84,6 +85,15 @@ class Table:
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell.strip()) is not None
+
+
+def _to_floats(cells: Sequence[str]) -> np.ndarray:
+    """NaN for what is not a number."""
+    try:
+        return np.fromiter(map(float, cells), float, len(cells))
+    except ValueError:
+        plain = [cell.translate(_PLAIN_NUMBER) for cell in cells]
+        return np.array([float(cell) if is_number(cell) else np.nan for cell in plain])
 
 
 def read_table(path: Path) -> Table:
@@ -100,14 +110,17 @@ def read_table(path: Path) -> Table:
         delimiter=delimiter,
         skipinitialspace=True,
     )
+    rows = {}
     try:
-        rows = {reader.line_num: row for row in reader if any(row) and "".join(row).strip()}
+        for row in reader:
+            if "".join(row).strip():
+                rows[reader.line_num] = row
     except csv.Error as error:
         raise SELDError(f"{path}, line {reader.line_num}: {error}") from None
 
     header: list[str] = []
     had_text = bool(rows)
-    for line, row in list(rows.items())[:50]:
+    for line, row in list(islice(rows.items(), 50)):
         filled = [cell for cell in row if cell.strip()]
         if is_number(filled[0]) or sum(map(is_number, filled)) >= 2:
             break

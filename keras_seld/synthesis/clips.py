@@ -24,7 +24,7 @@ _FADE_SAMPLES = 48
 
 @dataclass(frozen=True)
 class Sound:
-    """Mono samples at 24 kHz with unit power while they sound, and in which label frames they do."""
+    """Mono samples at 24 kHz and unit power, and the label frames in which they sound."""
 
     samples: np.ndarray
     active: np.ndarray

@@ -143,6 +143,6 @@ class _Driver(keras.callbacks.Callback):
         if not math.isfinite(value):
             self._bar.close()
             raise SELDError(
-                f"the loss became non-finite (NaN or infinite) in epoch {self._epoch + 1}; the best "
-                "model of the epochs before it is kept. Try a lower training.learning_rate"
+                f"the loss became non-finite (NaN or infinite) in epoch {self._epoch + 1}; "
+                "the best earlier epoch, if any, is kept. Try a lower training.learning_rate"
             )

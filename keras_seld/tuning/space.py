@@ -47,7 +47,7 @@ _FIXED = ("model.name", "training.epochs", "training.minutes", "training.start_f
 
 
 def search_space(config: Config) -> Space:
-    """The model's default space, less what the config sets otherwise, with `search.space` on top."""
+    """The model's default space, less what the config has changed, and then `search.space`."""
     chosen = Config.for_model(config.model.name).differences(config)
     space = {
         key: values for key, values in _DEFAULTS[config.model.name].items() if key not in chosen

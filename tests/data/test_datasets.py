@@ -20,9 +20,17 @@ from tests.support import CLASSES, RATE, TINY, plane_wave, tiny_config, write_re
 pytestmark = pytest.mark.backends
 
 EVERYTHING = {
-    "frequency_masks": 1, "time_masks": 1, "grid_mask": 0.5, "mix": 0.5, "gain_db": 3,
-    "equalizer_db": 3, "frequency_warp": 0.1, "time_stretch": 0.2, "channel_error_db": 1, "noise": 0.5,
-}  # fmt: skip
+    "frequency_masks": 1,
+    "time_masks": 1,
+    "grid_mask": 0.5,
+    "mix": 0.5,
+    "gain_db": 3,
+    "equalizer_db": 3,
+    "frequency_warp": 0.1,
+    "time_stretch": 0.2,
+    "channel_error_db": 1,
+    "noise": 0.5,
+}
 
 
 @pytest.fixture(scope="module")

@@ -38,7 +38,8 @@ def read(tmp_path, text, **options):
         "3,0,-90,10.5\n4,0,-90,10.5\n4,1,30,-20\n",
         "3,0,-90,10.5,120\n4,0,-90,10.5,120\n4,1,30,-20,80\n",
         CLEAN.replace("\n", ",150\n"),
-        'Elevation,Class,AZIMUTH (deg),Frame\n10.5,Dog,-90,3\n10.5,dog,-90,4\n-20,"door, front",30,4',
+        "Elevation,Class,AZIMUTH (deg),Frame\n"
+        '10.5,Dog,-90,3\n10.5,dog,-90,4\n-20,"door, front",30,4',
         "My notes;;;;\nOffset [s];Onset [s];Label;Elevation;Azimuth\n"
         "0,5;0,4;door, front;-20;30\n0,5;0,3;DOG ;10,5;270\n",
         "sound_event_recording,start_time,end_time,ele,azi,dist\n"

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-backends lint
+
+demo: $(VENV)/.installed
+	$(BIN)/keras-seld demo seld-demo --overwrite
+
+test: $(VENV)/.installed
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# The models, the loss and the pipelines once more, on each of the other backends.
+test-backends: $(VENV)/.installed
+	$(BIN)/pip install --quiet --editable ".[jax,torch]"
+	KERAS_BACKEND=jax $(BIN)/pytest --numprocesses 2 --dist loadfile -m backends
+	KERAS_BACKEND=torch $(BIN)/pytest --numprocesses 2 --dist loadfile -m backends
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable ".[test,lint]"
+	touch $@

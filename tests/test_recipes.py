@@ -1,0 +1,78 @@
+"""Every recipe, on tiny data in the layout of STARSS22 and its synthetic set."""
+
+import runpy
+import sys
+
+import pytest
+
+from keras_seld import Config, model_info, synthesize, train
+from keras_seld.synthesis import SceneSettings
+from keras_seld.synthesis.generated import write_built_in_sounds
+from tests.support import ROOT, tiny_config, write_dataset, write_recording
+
+pytestmark = pytest.mark.filterwarnings("ignore:no training events")
+
+RECIPES = ROOT / "recipes"
+SCENES = RECIPES / "office_scenes.toml"
+
+
+@pytest.fixture(scope="module")
+def starss(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("starss")
+    write_recording(
+        folder / "synth/foa/fold1_room1_mix001.wav",
+        folder / "synth/metadata/fold1_room1_mix001.csv",
+        seed=9,
+    )
+    return [write_dataset(folder / "STARSS22", site="-sony"), folder / "synth"]
+
+
+@pytest.fixture
+def run_script(tmp_path, monkeypatch, capsys):
+    (tmp_path / "tiny.toml").write_text(
+        tiny_config(training={"epochs": 1}, search={"trials": 1}).to_toml()
+    )
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        runpy.run_path(str(RECIPES / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "path", sorted(set(RECIPES.glob("*.toml")) - {SCENES}), ids=lambda path: path.stem
+)
+def test_settings(starss, tmp_path, path):
+    config = Config.load(path, data={"clip_seconds": 1}, training={"epochs": 1, "batch_size": 6})
+    model = train(starss, tmp_path, config)
+    assert (model.name, model.output_shape[-1]) == (config.model.name, 117)
+
+
+def test_scene_settings(tmp_path):
+    write_built_in_sounds(tmp_path / "sounds", clips_per_class=1)
+    settings = SceneSettings.load(SCENES, duration_minutes=0.5)
+    assert synthesize(tmp_path / "sounds", tmp_path / "data", **dict(settings)).minutes == {
+        "train": 0.5
+    }
+
+
+def test_train_then_export(run_script, starss):
+    assert "SELD score" in run_script("train.py", "tiny.toml", "run", *starss)
+    run_script("export.py", "run/model.keras", "out", starss[0])
+    assert [model_info(f"out/{name}.tflite").precision for name in ("float32", "int8")] == [
+        "float32",
+        "int8",
+    ]
+
+
+def test_tune(run_script, starss):
+    run_script("tune.py", "tiny.toml", "run", *starss)
+    assert Config.load("run/best.toml").model.name == "crnn"
+
+
+def test_own_network(run_script, starss):
+    run_script("own_network.py", "tiny.toml", "run", *starss)
+    assert model_info("run/model.tflite").classes[0] == "female speech"

@@ -1,0 +1,89 @@
+"""Compare variants of the equivariant model on recordings that they were not trained on.
+
+    python ablation.py SOUNDS WORK [VARIANT...]
+
+SOUNDS is the benchmark's train/ folder of clips. Every fourth of them is held out, and scenes are
+made from both parts as for the benchmark, so that its test fold plays no part in any choice.
+"""
+
+import argparse
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import keras_seld
+from keras_seld import Config, Events
+
+PLAIN = Config.parse(
+    {
+        "model": {"name": "equivariant"},
+        "training": {"epochs": 14, "optimizer": "adamw", "activity_weight": 0.3},
+        "augment": {"noise": 0, "channel_error_db": 0},
+    }
+)
+DEFAULT = Config.for_model("equivariant").updated(training={"epochs": 14})
+
+# The runs that a variant averages, and its options for prediction.
+VARIANTS: dict[str, tuple[dict[str, Config], dict[str, Any]]] = {
+    "plain": ({"plain": PLAIN}, {}),
+    "no-mixing": ({"no-mixing": PLAIN.updated(augment={"mix": 0})}, {}),
+    "activity-1.0": ({"activity-1.0": PLAIN.updated(training={"activity_weight": 1.0})}, {}),
+    "activity-0.1": ({"activity-0.1": PLAIN.updated(training={"activity_weight": 0.1})}, {}),
+    "muon": ({"muon": PLAIN.updated(training={"optimizer": "muon"})}, {}),
+    "default": ({"default": DEFAULT}, {}),
+    "unfitted": ({"default": DEFAULT}, {"threshold": 0.5, "smoothing_frames": 0}),
+    "ensemble": ({"default": DEFAULT, "muon": PLAIN.updated(training={"optimizer": "muon"})}, {}),
+}
+
+
+def make_scenes(sounds: Path, work: Path) -> None:
+    for folder in sounds.iterdir():
+        for index, path in enumerate(sorted(folder.iterdir())):
+            target = work / "sounds" / ("test" if index % 4 == 1 else "train") / folder.name
+            target.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target / path.name)
+    script = Path(__file__).with_name("make_scenes.py")
+    options = ["--sounds", str(work / "sounds"), "--seed", "5", "--test", "24"]
+    subprocess.run([sys.executable, script, work / "scenes", *options], check=True)
+
+
+def where_a_class_overlaps_itself(reference: Events, events: Events) -> Events:
+    cells = np.unique_counts(np.add(reference.frame * 1000, reference.class_index))
+    return events[np.isin(events.frame, cells.values[cells.counts > 1] // 1000)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sounds", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("variants", nargs="*", default=list(VARIANTS))
+    arguments = parser.parse_args()
+    scenes = arguments.work / "scenes"
+    if not (scenes / "classes.txt").exists():
+        make_scenes(arguments.sounds, arguments.work)
+    recordings = sorted(scenes.glob("foa_dev/dev-test/*.wav"))
+    truths = list(map(keras_seld.read_labels, sorted(scenes.glob("metadata_dev/dev-test/*.csv"))))
+
+    for name in arguments.variants:
+        runs, options = VARIANTS[name]
+        for run, config in runs.items():
+            if not (arguments.work / run / "curves.png").exists():
+                keras_seld.train(scenes, arguments.work / run, config)
+        predictor = keras_seld.Predictor([arguments.work / run for run in runs], **options)
+        guesses = list(map(predictor, recordings))
+        everywhere = keras_seld.score(truths, guesses, classes=predictor.info.classes)
+        overlapped = keras_seld.score(
+            list(map(where_a_class_overlaps_itself, truths, truths)),
+            list(map(where_a_class_overlaps_itself, truths, guesses)),
+            classes=predictor.info.classes,
+            average="micro",
+        )
+        print(f"{name:14} {everywhere.seld_score:.3f} {overlapped.seld_score:.3f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
