@@ -14,6 +14,7 @@ from keras_seld.events import LABEL_FRAMES_PER_SECOND, MAX_CLASSES
 from keras_seld.geometry import ChannelOrder
 
 MAX_TRACKS = 6
+_DEFAULT_EPOCHS = 100
 
 
 def check_class_names(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -197,7 +198,12 @@ class TrainingSettings(Settings):
 
     @property
     def epoch_limit(self) -> int | None:
-        return None if self.minutes else self.epochs or 100
+        return None if self.minutes else self.epochs or _DEFAULT_EPOCHS
+
+    def allows_more(self, epochs_done: int, seconds_used: float) -> bool:
+        if self.minutes:
+            return seconds_used < 60 * self.minutes
+        return epochs_done < (self.epochs or _DEFAULT_EPOCHS)
 
     @property
     def epochs_of_patience(self) -> int:
@@ -342,7 +348,7 @@ def _changed(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str,
 
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         nested = isinstance(value, Mapping)
         flat |= _flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}

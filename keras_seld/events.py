@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from keras_seld.errors import SELDError
 from keras_seld.geometry import normalize, to_cartesian, to_polar
@@ -50,7 +50,7 @@ class Events:
         frames = np.asarray(frame, np.int64).reshape(-1)
         order = np.argsort(frames, kind="stable")
 
-        def store(name: str, values: ArrayLike, dtype: type, *row_shape: int) -> None:
+        def store(name: str, values: ArrayLike, dtype: DTypeLike, *row_shape: int) -> None:
             try:
                 column = np.broadcast_to(np.asarray(values, dtype), (len(frames), *row_shape))
             except ValueError:

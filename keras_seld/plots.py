@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -24,8 +25,8 @@ from keras_seld.io.classes import Classes, class_names
 from keras_seld.io.files import PathLike, atomic_output, refuse_to_replace
 
 _COLOURS = np.array([*colormaps["tab10"](range(10)), *colormaps["tab20b"](range(0, 20, 2))])
-_REFERENCE = {"s": 70, "alpha": 0.25, "linewidths": 0, "rasterized": True}
-_DETECTED = {"s": 7, "linewidths": 0, "rasterized": True}
+_REFERENCE: dict[str, Any] = {"s": 70, "alpha": 0.25, "linewidths": 0, "rasterized": True}
+_DETECTED: dict[str, Any] = {"s": 7, "linewidths": 0, "rasterized": True}
 _MOST_COLUMNS = 3000
 _MOST_POINTS = 50_000
 _MOST_CLASS_LABELS = 40
@@ -58,15 +59,15 @@ def plot_events(
     """
     if path is not None:
         refuse_to_replace([Path(path)], overwrite=overwrite)
-    layers = [(reference, _REFERENCE)] * (reference is not None) + [(events, _DETECTED)]
-    both = Events.concatenate(table for table, _ in layers if table is not None)
+    layers = [(reference or Events(), _REFERENCE), (events, _DETECTED)]
+    both = Events.concatenate(table for table, _ in layers)
     shown = np.unique(both.class_index)
     names = class_names(classes or int(shown.max(initial=0)) + 1)
     frames = both.frame.max(initial=LABEL_FRAMES_PER_SECOND - 1) + 1
 
     figure = Figure(figsize=(13, 7.5), layout="constrained")
     figure.suptitle(title, parse_math=False)
-    left, right = figure.subfigures(1, 2, width_ratios=[3, 1])
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[3, 1])[0]
     heights = [1.0] * (audio is not None) + [np.clip(len(shown) / 8, 0.6, 2.5), 1.5, 1.0]
     *top, activity, azimuth, elevation = left.subplots(
         len(heights), sharex=True, height_ratios=heights
@@ -79,7 +80,6 @@ def plot_events(
         frames = max(frames, recording.label_frames)
 
     for table, style in layers:
-        assert table is not None
         table = table[:: len(table) // _MOST_POINTS + 1]
         seconds = (table.frame + 0.5) / LABEL_FRAMES_PER_SECOND
         row = np.searchsorted(shown, table.class_index)

@@ -9,7 +9,7 @@ def test_a_source_on_the_left_is_drawn_on_the_left_and_one_in_front_on_top():
     figure = plot_events(events_of([(0, 0, 0, 90, 0), (1, 0, 0, 0, 0)]))
     figure.draw_without_rendering()
     above = next(axes for axes in figure.axes if axes.name == "polar")
-    left, front = above.transData.transform(above.collections[0].get_offsets())
+    left, front = above.transData.transform(above.collections[-1].get_offsets())
     centre = above.transData.transform((0, 0))
     assert left[0] < centre[0] - 50
     assert front[1] > centre[1] + 50

@@ -60,9 +60,9 @@ def _own_messages_only() -> Iterator[None]:
         warnings.showwarning = show
         for name in ("tensorflow", "absl", "jax", "matplotlib"):
             logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
-        if sys.stderr is sys.__stderr__:
+        if sys.__stderr__ and sys.stderr is sys.__stderr__:
             copy = stack.enter_context(
-                os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace")
+                os.fdopen(os.dup(2), "w", 1, sys.__stderr__.encoding, "backslashreplace")
             )
             stack.enter_context(redirect_stderr(copy))
             stack.callback(os.dup2, copy.fileno(), 2)

@@ -49,7 +49,7 @@ class DatasetReport:
 
     def __str__(self) -> str:
         parts = list(self.splits.values())
-        rows = [
+        rows: list[tuple[str, list[str]]] = [
             ("", list(self.splits)),
             ("recordings", [str(part.recordings) for part in parts]),
             ("hours", [f"{part.hours:.2f}" for part in parts]),

@@ -78,7 +78,7 @@ class Batches:
         settings = self.settings
         clip = self._scene(number, rng)
         if rng.random() < settings.mix:
-            other = self._scene(rng.integers(len(self._clips)), rng)
+            other = self._scene(int(rng.integers(len(self._clips))), rng)
             offset = _loudness_db(clip) - _loudness_db(other) + rng.normal(0, _MIX_DEVIATION_DB)
             augment.amplify(other, offset)
             augment.mix(clip, other)
@@ -104,7 +104,7 @@ class Batches:
         first: float = start
         if settings.random_crops:
             latest = max(example.audio.label_frames - self._frames * speed, 0)
-            first = rng.uniform(0, latest) if settings.time_stretch else rng.integers(latest + 1)
+            first = rng.uniform(0, latest) if speed != 1 else int(rng.integers(int(latest) + 1))
         clip = cut_clip(
             example,
             first,

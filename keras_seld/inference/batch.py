@@ -78,7 +78,7 @@ def predict_files(
 
 def _plan(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
     """The label file to write for each recording."""
-    jobs = {}
+    jobs: dict[Path, Path] = {}
     for given in inputs:
         for audio in find_audio(given) if given.is_dir() else [given]:
             name = audio.relative_to(given) if given.is_dir() else Path(audio.name)

@@ -1,6 +1,6 @@
 """One row for each event, for people: as CSV, or as a label track for Audacity."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +23,7 @@ def write_event_list(
     """
     path, names = Path(path), class_names(classes)
     refuse_to_replace([path], overwrite=overwrite)
-    rows = [(names[index], *rest) for index, *rest in sorted(_runs(events), key=lambda run: run[1])]
+    rows = sorted(_runs(events, names), key=lambda run: run[1])
     if path.suffix.lower() == ".txt":
         text = "".join(
             f"{onset:.6f}\t{offset:.6f}\t{' '.join(name.split())} ({azimuth}°, {elevation}°)\n"
@@ -34,14 +34,16 @@ def write_event_list(
     write_text(path, text)
 
 
-def _runs(events: Events) -> Iterator[tuple[int, float, float, int, int, float]]:
+def _runs(
+    events: Events, names: Sequence[str]
+) -> Iterator[tuple[str, float, float, int, int, float]]:
     order = np.lexsort([events.frame, events.source, events.class_index])
     keys = np.column_stack([events.class_index, events.source, events.frame])[order]
     breaks = np.flatnonzero((np.diff(keys, axis=0) != [0, 0, 1]).any(axis=1)) + 1
     for rows in np.split(order, breaks) if len(order) else ():
         azimuth, elevation = to_polar(events.direction[rows].sum(axis=0))
         yield (
-            int(events.class_index[rows[0]]),
+            names[events.class_index[rows[0]]],
             int(events.frame[rows[0]]) / LABEL_FRAMES_PER_SECOND,
             int(events.frame[rows[-1]] + 1) / LABEL_FRAMES_PER_SECOND,
             round(float(azimuth)),

@@ -143,7 +143,8 @@ def _class_indexes(table: Table, column: int, classes: Sequence[str] | None) -> 
 def _directions(table: Table, columns: dict[str, int]) -> np.ndarray:
     if "azimuth" not in columns:
         vectors = np.column_stack([table.numbers(columns[axis]) for axis in "xyz"])
-        table.require(vectors.any(axis=1), columns["x"], "x, y and z are all 0: no direction")
+        lengths = np.linalg.norm(vectors, axis=1)
+        table.require(lengths > 0, columns["x"], "x, y and z are all 0: no direction")
         return vectors
     azimuth, elevation = table.numbers(columns["azimuth"]), table.numbers(columns["elevation"])
     table.require(np.abs(azimuth) <= 360, columns["azimuth"], "azimuth {} is outside ±360")

@@ -48,7 +48,8 @@ class FoaFeatures(Float32Layer):
         previous = ops.pad(hops[:, :, :-1], [(0, 0), (0, 0), (1, 0), (0, 0)])
         windowed = ops.concatenate([previous, hops], axis=-1) * ops.convert_to_tensor(HANN_WINDOW)
         padded = ops.pad(windowed, [(0, 0), (0, 0), (0, 0), (0, FFT_SAMPLES - WINDOW_SAMPLES)])
-        return ops.transpose(foa_planes(*ops.rfft(padded), ops), (0, 2, 3, 1))
+        real, imaginary = ops.rfft(padded)
+        return ops.transpose(foa_planes(real, imaginary, ops), (0, 2, 3, 1))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         batch, samples, _ = input_shape

@@ -145,7 +145,7 @@ def _gather(
 ) -> tuple[tuple[str, ...], dict[Split, Material], list[str]]:
     """The class names, each split's clips, and why other files are skipped."""
     by_class: dict[str, list[Path]] = {}
-    loose = []
+    loose: list[Path] = []
     for path in find_files(sounds):
         folder, *rest = path.relative_to(sounds).parts
         (by_class.setdefault(folder.strip(), []) if rest else loose).append(path)

@@ -56,7 +56,7 @@ def render_scene(
             echoes = sounding[frame] >= 0 and rng.random() < _SAME_CLASS_CHANCE
             class_index = sounding[frame] if echoes else rng.choice(usable)
             clips = material.classes[class_index]
-            sound = clips[rng.integers(len(clips))].draw(rng, settings.speed_change)
+            sound = _any_of(clips, rng).draw(rng, settings.speed_change)
             directions = play(sound, frame, rng.uniform(-spread, spread))
             active = np.flatnonzero(sound.active[: label_frames - frame])
             tables.append(Events(frame + active, class_index, lane, directions[active]))
@@ -66,13 +66,17 @@ def render_scene(
     minutes = label_frames / LABEL_FRAMES_PER_SECOND / 60
     for _ in range(rng.poisson(settings.interferers_per_minute * minutes)):
         if clips := material.interferers:
-            sound = clips[rng.integers(len(clips))].draw(rng, settings.speed_change)
+            sound = _any_of(clips, rng).draw(rng, settings.speed_change)
         else:
             sound = Sound.of(interference(rng))
         play(sound, int(rng.integers(label_frames)), rng.uniform(-12, 0))
 
     audio *= 10 ** (rng.uniform(*_PEAK_DB) / 20) / np.abs(audio).max()
     return audio.T, Events.concatenate(tables)
+
+
+def _any_of(clips: Sequence[ClipFile], rng: Generator) -> ClipFile:
+    return clips[int(rng.integers(len(clips)))]
 
 
 def _background(noises: Sequence[ClipFile], samples: int, rng: Generator) -> np.ndarray:
@@ -82,9 +86,9 @@ def _background(noises: Sequence[ClipFile], samples: int, rng: Generator) -> np.
         return (
             coloured_noise(rng, samples, lambda hz: (1 + hz / corner) ** -slope, 4) * DIFFUSE_GAINS
         )
-    clip = noises[rng.integers(len(noises))]
+    clip = _any_of(noises, rng)
     wanted = -(-samples * clip.sample_rate // SAMPLE_RATE)
-    start = rng.integers(max(soundfile.info(clip.path).frames - wanted, 0) + 1)
+    start = int(rng.integers(max(soundfile.info(clip.path).frames - wanted, 0) + 1))
     recorded = read_channels(clip.path, start, start + wanted)
     recorded = soxr.resample(recorded, clip.sample_rate, SAMPLE_RATE)
     if recorded.shape[1] == 4:

@@ -57,7 +57,7 @@ def fit_decoding(validation: Validation) -> tuple[np.ndarray, int]:
     base = tallies[radius, common]
     evidence = base.by_class(classes)[:, Count.REFERENCES]
     thresholds = np.full(classes, DEFAULT_THRESHOLD)
-    for index in np.flatnonzero(evidence):
+    for index in np.flatnonzero(evidence).tolist():
         scores = {
             threshold: seld_score(base.with_class(index, tallies[radius, threshold]))
             for threshold in (common, *_THRESHOLDS)

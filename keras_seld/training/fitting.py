@@ -136,7 +136,7 @@ class _Driver(keras.callbacks.Callback):
         self._stop_on_time()
 
     def _stop_on_time(self) -> None:
-        if self._settings.minutes and self._seconds >= 60 * self._settings.minutes:
+        if not self._settings.allows_more(self._epoch, self._seconds):
             self.model.stop_training = True
 
     def _require_finite(self, value: float) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from keras_seld.corpus.loading import Corpus
 from keras_seld.errors import listed
@@ -47,13 +48,13 @@ class TensorBoardLog:
     """Scalars through TensorBoard's own writer, which needs no TensorFlow."""
 
     def __init__(self, folder: Path) -> None:
-        from tensorboard.summary import Writer
-
-        self._open = lambda: Writer(str(folder))
-        self._writer: Writer | None = None
+        self._folder = folder
+        self._writer: Any = None
 
     def add(self, logs: Mapping[str, float]) -> None:
-        self._writer = self._writer or self._open()
+        from tensorboard.summary import Writer  # so that only its users need it installed
+
+        self._writer = self._writer or Writer(str(self._folder))
         for name, value in logs.items():
             if name != "epoch":
                 self._writer.add_scalar(name, value, step=int(logs["epoch"]))

@@ -1,7 +1,7 @@
 """`train`: from datasets to a run folder with the best model."""
 
 import zlib
-from contextlib import ExitStack
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -75,9 +75,7 @@ class _Run(keras.callbacks.Callback):
         self.set_model(model)
         self._folder, self._corpus, self._config = folder, corpus, config
         self._kept = with_precision(model, "float32")
-        self._board = (
-            TensorBoardLog(folder / "tensorboard") if config.training.tensorboard else None
-        )
+        self._board = TensorBoardLog(folder / "tensorboard")
         self._progress, self._average = Progress(), list[np.ndarray]()
         if (folder / "checkpoint.npz").exists():
             self._progress, self._average = load_checkpoint(folder / "checkpoint.npz", model)
@@ -86,9 +84,7 @@ class _Run(keras.callbacks.Callback):
         settings, progress = self._config.training, self._progress
         limits = [settings.epoch_limit, settings.minutes, settings.epochs_of_patience]
         done = len(progress.history)
-        room = done < (settings.epoch_limit or np.inf) and progress.seconds < 60 * (
-            settings.minutes or np.inf
-        )
+        room = settings.allows_more(done, progress.seconds)
         if progress.finished_at and (progress.finished_at == limits or not room):
             logger.info(f"The run is complete, after {done} epochs. A higher limit extends it.")
             return load_model(self._folder / "model.keras")
@@ -97,9 +93,7 @@ class _Run(keras.callbacks.Callback):
         if room and not self._out_of_patience():
             if done:
                 logger.info(f"Resuming after epoch {done}.")
-            with ExitStack() as stack:
-                if self._board:
-                    stack.callback(self._board.close)
+            with closing(self._board):
                 fit(
                     self.model,
                     self._corpus,
@@ -127,7 +121,7 @@ class _Run(keras.callbacks.Callback):
             save_model(self._kept, self._folder / "model.keras")
         log_epoch(row, best=best)
         write_csv(self._folder / "log.csv", progress.history)
-        if self._board:
+        if self._config.training.tensorboard:
             self._board.add(row)
         save_checkpoint(self._folder / "checkpoint.npz", self.model, progress, self._average)
         if self._out_of_patience():
