@@ -1,6 +1,7 @@
 """Settings: frozen, validated, and read from or written as TOML. docs/config.md lists them."""
 
 import tomllib
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping
 from os import PathLike
@@ -17,6 +18,11 @@ MAX_TRACKS = 6
 _DEFAULT_EPOCHS = 100
 
 
+def class_key(name: str) -> str:
+    """What classes are matched by: neither letter case nor how accents are encoded counts."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
+
+
 def check_class_names(names: tuple[str, ...]) -> tuple[str, ...]:
     """The names, if they can be told apart and each fits on a line of `classes.txt`."""
     if not 1 <= len(names) <= MAX_CLASSES:
@@ -24,7 +30,7 @@ def check_class_names(names: tuple[str, ...]) -> tuple[str, ...]:
     for name in names:
         if not isinstance(name, str) or name.splitlines() != [name.strip()] or not name:
             raise SELDError(f"{name!r} is no class name: one line, with no space at its ends")
-    if repeated := [name for name, n in Counter(map(str.casefold, names)).items() if n > 1]:
+    if repeated := [name for name, n in Counter(map(class_key, names)).items() if n > 1]:
         raise SELDError(f"the class {listed(repeated)} is named twice")
     return names
 

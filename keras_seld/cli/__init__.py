@@ -1,5 +1,6 @@
 """The `keras-seld` command: arguments, messages and exit codes."""
 
+import io
 import logging
 import os
 import signal
@@ -60,6 +61,8 @@ def _own_messages_only() -> Iterator[None]:
         warnings.showwarning = show
         for name in ("tensorflow", "absl", "jax", "matplotlib"):
             logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a degree sign, in an ASCII locale
         if sys.__stderr__ and sys.stderr is sys.__stderr__:
             copy = stack.enter_context(
                 os.fdopen(os.dup(2), "w", 1, sys.__stderr__.encoding, "backslashreplace")

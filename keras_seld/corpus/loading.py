@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from keras_seld.config import Config
+from keras_seld.config import Config, class_key
 from keras_seld.corpus.cache import CachedAudio, FeatureCache
 from keras_seld.corpus.layouts import SPLITS, Recording, Split, find_recordings, label_path
 from keras_seld.corpus.splits import assign_splits, hold_out
@@ -147,7 +147,7 @@ def _union(lists: Iterable[Sequence[str]]) -> tuple[str, ...]:
     names: dict[str, str] = {}
     for some in lists:
         for name in some:
-            names.setdefault(name.casefold(), name)
+            names.setdefault(class_key(name), name)
     return tuple(names.values())
 
 

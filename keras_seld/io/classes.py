@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from keras_seld.config import check_class_names
+from keras_seld.config import check_class_names, class_key
 from keras_seld.errors import SELDError, listed
 from keras_seld.events import MAX_CLASSES
 from keras_seld.io.files import read_text, write_text
@@ -57,13 +57,13 @@ def class_positions(names: Sequence[str], among: Sequence[str], *, owner: object
     """
     if len(names) == len(among) and (are_numbered(names) or are_numbered(among)):
         return np.arange(len(names))
-    positions = {name.casefold(): index for index, name in enumerate(among)}
-    if unknown := [name for name in names if name.casefold() not in positions]:
+    positions = {class_key(name): index for index, name in enumerate(among)}
+    if unknown := [name for name in names if class_key(name) not in positions]:
         raise SELDError(
             f"{owner} has the classes {listed(unknown)}, which are not among "
             f"the {len(among)} expected: {listed(among, most=15)}"
         )
-    return np.array([positions[name.casefold()] for name in names])
+    return np.array([positions[class_key(name)] for name in names])
 
 
 def read_classes(path: Path) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from keras_seld.config import class_key
 from keras_seld.errors import SELDError, listed
 from keras_seld.events import LABEL_FRAMES_PER_SECOND, MAX_CLASSES, MAX_LABEL_FRAMES, Events
 from keras_seld.geometry import to_cartesian
@@ -127,12 +128,12 @@ def _indexes(table: Table, column: int, name: str, limit: int) -> np.ndarray:
 
 
 def _class_indexes(table: Table, column: int, classes: Sequence[str] | None) -> np.ndarray:
-    positions = {name.casefold(): index for index, name in enumerate(classes or ())}
+    positions = {class_key(name): index for index, name in enumerate(classes or ())}
     cells = set(table.columns[column])
-    named = table.header and all(cell.strip().casefold() in positions for cell in cells)
+    named = table.header and all(class_key(cell) in positions for cell in cells)
     if not named and all(map(is_number, cells)):
         return _indexes(table, column, "class", len(classes) if classes else MAX_CLASSES)
-    indexes = np.array([positions.get(text.casefold(), -1) for text in table.texts(column)], int)
+    indexes = np.array([positions.get(class_key(text), -1) for text in table.texts(column)], int)
     known = listed(classes, most=15) if classes else "unknown: there is no classes.txt"
     if 2 * sum(map(is_number, cells)) > len(cells):
         table.numbers(column)  # mostly numbers: point at the cell that is not one

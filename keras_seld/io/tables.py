@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NoReturn
 
@@ -17,6 +17,7 @@ from keras_seld.io.files import read_text
 _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _UNIT = re.compile(r"[\s_(\[]+(in[\s_]+)?(s|secs?|seconds|degs?|degrees|°)[)\]]?$")
 _PLAIN_NUMBER = str.maketrans({",": ".", "\u2212": "-", "°": ""})
+_MOST_TITLE_LINES = 50
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -93,17 +94,20 @@ def _to_floats(cells: Sequence[str]) -> np.ndarray:
         return np.fromiter(map(float, cells), float, len(cells))
     except ValueError:
         plain = [cell.translate(_PLAIN_NUMBER) for cell in cells]
-        return np.array([float(cell) if is_number(cell) else np.nan for cell in plain])
+        values = np.array([float(cell) if is_number(cell) else np.nan for cell in plain])
+        if any("." in cell for cell in cells):  # then a comma may stand for thousands
+            values[["," in cell for cell in cells]] = np.nan
+        return values
 
 
 def read_table(path: Path) -> Table:
     """Read cells that are separated by tabs, semicolons, commas, bars or spaces.
 
-    Blank rows, empty columns and titles above the table are dropped. The last line of words
-    above the first row with numbers is the header, if it has three cells or more.
+    Blank rows, empty columns at the sides and titles are dropped. Of the lines of words above the
+    first row with numbers, the one with most cells is the header, if it has enough to be one.
     """
     lines = read_text(path).split("\n")
-    sample = [line for line in lines[:50] if re.search(r"\d", line)] or lines
+    sample = [line for line in lines[:_MOST_TITLE_LINES] if re.search(r"\d", line)] or lines
     delimiter = max("\t;|, ", key=lambda mark: sum(line.count(mark) >= 2 for line in sample))
     reader = csv.reader(
         map(str.strip, lines) if delimiter == " " else lines,
@@ -118,27 +122,28 @@ def read_table(path: Path) -> Table:
     except csv.Error as error:
         raise SELDError(f"{path}, line {reader.line_num}: {error}") from None
 
-    header: list[str] = []
-    had_text = bool(rows)
-    for line, row in list(islice(rows.items(), 50)):
-        filled = [cell for cell in row if cell.strip()]
+    titles = []
+    for line, row in list(islice(rows.items(), _MOST_TITLE_LINES)):
+        filled = _filled(row)
         if is_number(filled[0]) or sum(map(is_number, filled)) >= 2:
             break
-        header = [cell.strip() for cell in row] if len(filled) >= 3 else header
-        del rows[line]
-    if had_text and not rows and not header:
+        titles.append([cell.strip() for cell in rows.pop(line)])
+    header = max(reversed(titles), key=lambda row: len(_filled(row)), default=[])
+    if len(_filled(header)) < np.clip(len(_filled(next(iter(rows.values()), []))), 3, 4):
+        header = []
+    if titles and not rows and not header:
         raise SELDError(f"{path}, line 1: neither a header nor a row of numbers")
 
-    width = max(len(header), max(map(len, rows.values()), default=0))
-    padded = [
-        row if len(row) == width else row + [""] * (width - len(row)) for row in rows.values()
-    ]
-    columns = list(zip(*padded, strict=True)) or [()] * width
-    titles = header + [""] * (width - len(header))
-    used = [i for i in range(width) if titles[i] or any(map(str.strip, columns[i]))]
-    return Table(
-        path, [titles[i] for i in used] if header else [], [columns[i] for i in used], list(rows)
-    )
+    # The last row is the header, so that it is padded and trimmed with the others.
+    columns = list(zip_longest(*rows.values(), header, fillvalue=""))
+    used = [index for index, column in enumerate(columns) if any(map(str.strip, column))]
+    columns = columns[min(used, default=0) : max(used, default=-1) + 1]
+    header = [column[-1] for column in columns] if header else []
+    return Table(path, header, [column[:-1] for column in columns], list(rows))
+
+
+def _filled(row: Sequence[str]) -> list[str]:
+    return [cell for cell in row if cell.strip()]
 
 
 def format_rows(rows: Iterable[Iterable[object]], *, delimiter: str = ",") -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_seld.config import class_key
 from keras_seld.errors import SELDError
 from keras_seld.layers import AccdoaOutput, DirectionAttention, FrameDense
 from keras_seld.models.storage import describe
@@ -29,8 +30,8 @@ def with_classes(
     """A copy to fine-tune. Classes that the model knows by name keep their output weights."""
     info = describe(model)
     head = next((layer for layer in model.layers if layer.name == _HEAD), None)
-    known = {name.casefold(): index for index, name in enumerate(info.classes)}
-    origins = np.array([known.get(name.casefold(), -1) for name in classes])
+    known = {class_key(name): index for index, name in enumerate(info.classes)}
+    origins = np.array([known.get(class_key(name), -1) for name in classes])
     unchanged = np.array_equal(origins, range(len(known)))
     if not unchanged and not isinstance(head, FrameDense | DirectionAttention):
         raise SELDError(

@@ -31,7 +31,8 @@ def read(tmp_path, text, **options):
         CLEAN.replace("\n", ",,\n,,,,,,\n\n"),
         CLEAN.replace("-90", "270"),
         CLEAN.replace("-", "\u2212"),
-        "Kitchen, take 2\n\n" + CLEAN,
+        "Kitchen, take 2, final\n\n" + CLEAN,
+        "frame,class,source,azimuth,elevation\n,,,deg,deg\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         "# frame,class,source,azimuth,elevation\n" + CLEAN,
         "4,0,0,-90,10.5\n4,1,0,30,-20\n3,0,0,-90,10.5",
@@ -71,6 +72,8 @@ def test_a_file_may_be_empty(tmp_path, text):
         ("0,1,0,0,0,1", "polar-distance or cartesian; .*--label-format"),
         ("0,1,0,0,250", "--label-format"),
         ("0,1,0,0,0,0,0", "line 1: .*no direction"),
+        ("3,0,,-90,10\n4,0,,-90,10", "line 1: '' in column 3"),
+        ('class,start,end,az,el\ndog,0.5,1.5,0,0\ndog,0,"1,200",0,0', "line 3: '1,200'"),
         ("Dear reader", "neither a header nor"),
         ("class,onset (ms),offset (ms),azimuth,elevation\ndog,1,2,3,4", "no column for"),
         ("class,onset,offset,azimuth,elevation\ncat,1,2,3,4", "line 2: 'cat' is not a class"),
@@ -130,6 +133,11 @@ def test_event_lists_have_a_row_for_each_run_and_no_formula(tmp_path):
     assert read_labels(tmp_path / "a.csv", classes=CLASSES).class_index.tolist() == [2, 2, 1, 2]
     write_event_list(tmp_path / "none.csv", Events(), CLASSES)
     assert len(read_labels(tmp_path / "none.csv", classes=CLASSES)) == 0
+
+
+def test_accents_match_however_they_are_encoded(tmp_path):
+    (tmp_path / "a.csv").write_text("frame,class,azimuth,elevation\n0,Cafe\u0301,0,0", "utf-8")
+    assert read_labels(tmp_path / "a.csv", classes=["dog", "caf\u00e9"]).class_index == [1]
 
 
 def test_distances_become_metres_unless_their_unit_is_in_doubt(tmp_path):

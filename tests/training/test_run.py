@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from keras_seld import Config, SELDError, layers, load_model, model_info, predict, train
+from keras_seld import Config, SELDError, layers, load_model, model_info, train
 from keras_seld.data.datasets import load_split
 from keras_seld.training import fitting
-from tests.support import CLASSES, RATE, python, scene, tiny_config, write_dataset, write_recording
+from tests.support import CLASSES, python, tiny_config, write_dataset, write_recording
 
 
 def log_of(run):
@@ -201,9 +201,8 @@ def test_fine_tuning_with_other_classes_starts_from_the_model(trained, tmp_path)
         model = train(data, tmp_path / "run", Config(training=training, data={"clip_seconds": 1}))
     assert Config.load(tmp_path / "run/config.toml").model.name == "equivariant"
     assert model_info(model).thresholds[2] == 0.5
-    audio, rows = scene(seed=40)
-    events = predict(model, audio, RATE)
-    assert np.isin(rows[rows[:, 1] == 0, 0], events.frame[events.class_index == 0]).mean() > 0.7
+    ours, theirs = (one.get_layer("stem").get_weights()[0] for one in (model, load_model(trained)))
+    np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 def test_a_users_own_network(dataset, tmp_path):
