@@ -25,8 +25,7 @@ from keras_seld.io.classes import Classes, class_names
 from keras_seld.io.files import PathLike, atomic_output, refuse_to_replace
 
 _COLOURS = np.array([*colormaps["tab10"](range(10)), *colormaps["tab20b"](range(0, 20, 2))])
-_REFERENCE: dict[str, Any] = {"s": 70, "alpha": 0.25, "linewidths": 0, "rasterized": True}
-_DETECTED: dict[str, Any] = {"s": 7, "linewidths": 0, "rasterized": True}
+_REFERENCE_SIZE, _REFERENCE_INK = 70, 0.3
 _MOST_COLUMNS = 3000
 _MOST_POINTS = 50_000
 _MOST_CLASS_LABELS = 40
@@ -59,8 +58,8 @@ def plot_events(
     """
     if path is not None:
         refuse_to_replace([Path(path)], overwrite=overwrite)
-    layers = [(reference or Events(), _REFERENCE), (events, _DETECTED)]
-    both = Events.concatenate(table for table, _ in layers)
+    layers = [(reference or Events(), _REFERENCE_SIZE, _REFERENCE_INK), (events, 7, 1.0)]
+    both = Events.concatenate(table for table, *_ in layers)
     shown = np.unique(both.class_index)
     names = class_names(classes or int(shown.max(initial=0)) + 1)
     frames = both.frame.max(initial=LABEL_FRAMES_PER_SECOND - 1) + 1
@@ -79,11 +78,12 @@ def plot_events(
         _draw_spectrogram(top[0], recording)
         frames = max(frames, recording.label_frames)
 
-    for table, style in layers:
+    for table, size, ink in layers:
         table = table[:: len(table) // _MOST_POINTS + 1]
         seconds = (table.frame + 0.5) / LABEL_FRAMES_PER_SECOND
         row = np.searchsorted(shown, table.class_index)
-        style = style | {"c": _COLOURS[row % len(_COLOURS)]}
+        colours = 1 - ink * (1 - _COLOURS[row % len(_COLOURS)])
+        style: dict[str, Any] = {"c": colours, "s": size, "linewidths": 0, "rasterized": True}
         # Points, not lines: a source that passes behind the microphone draws no jump.
         activity.scatter(seconds, row, marker="s", **style)
         azimuth.scatter(seconds, table.azimuth_degrees, **style)

@@ -43,8 +43,11 @@ def make_tuner(hypermodel: SELDHyperModel, folder: Path) -> keras_tuner.Tuner:
             max_consecutive_failed_trials=_MOST_FAILURES_IN_A_ROW,
             **options,
         )
-    if base is keras_tuner.Hyperband and not tuner._is_worker():
-        tuner.oracle.max_trials = trials
+    if not tuner._is_worker():
+        oracle = tuner.oracle
+        oracle.max_trials = options.get("max_trials", trials)
+        # A chief saves a trial's end while it still lists it as running, and would repeat it.
+        oracle._retry_queue = [key for key in oracle._retry_queue if key not in oracle.end_order]
     return tuner
 
 
