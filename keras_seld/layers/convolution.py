@@ -78,7 +78,7 @@ class ConvolutionBlock(keras.layers.Layer):
     def _pool(self, x: Tensor) -> Tensor:
         if self.pool_size == (1, 1):
             return x
-        return ops.max_pool(x, self.pool_size, data_format="channels_last")
+        return ops.max_pool(x, self.pool_size, self.pool_size, data_format="channels_last")
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         sizes = zip(input_shape[1:3], self.strides, self.pool_size, strict=True)

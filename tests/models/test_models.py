@@ -21,7 +21,7 @@ AUDIO = scene(1)[0] + 0.3 * plane_wave(50, 20)
 
 
 def run(model, audio=AUDIO):
-    output = keras.ops.convert_to_numpy(model(extract_features(audio)[None]))[0]
+    output = model.predict_on_batch(extract_features(audio)[None])[0]
     info = model_info(model)
     return split_tracks(output, classes=len(info.classes), tracks=info.tracks)
 
