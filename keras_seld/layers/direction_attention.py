@@ -132,7 +132,8 @@ class DirectionAttention(Float32Layer):
         clues = []
         for track in range(self.tracks):
             if track:
-                weights *= 1 - exclusion * closeness(directions[-1], self.log_exclusion)
+                explained = exclusion * closeness(directions[-1], self.log_exclusion)
+                weights = weights * (1 - explained)
             rough, _, mass, own_mass = pool(weights)
             if not track:
                 all_mass, all_own_mass = mass, own_mass

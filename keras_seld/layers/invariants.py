@@ -30,8 +30,8 @@ class InvariantPlanes(Float32Layer):
 
         # Digital silence, such as padding, must not drag the means down.
         heard = ops.clip(4 * (ops.max(level, axis=2, keepdims=True) - _SILENCE), 0, 1)
-        band_mean = ops.sum(level * heard, axis=1, keepdims=True)
-        band_mean /= ops.sum(heard, axis=1, keepdims=True) + 1e-6
+        frames_heard = ops.sum(heard, axis=1, keepdims=True) + 1e-6
+        band_mean = ops.sum(level * heard, axis=1, keepdims=True) / frames_heard
         clip_mean = ops.mean(band_mean, axis=2, keepdims=True)
 
         # The softness of this ratio hides that each channel has a floor of its own.

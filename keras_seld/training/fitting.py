@@ -109,10 +109,10 @@ class _Driver(keras.callbacks.Callback):
     def on_epoch_begin(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         self._epoch = epoch
         self._bar = progress_bar(None, f"epoch {epoch + 1}", total=self._steps, unit="step")
-        if keras.backend.backend() == "torch":  # its dropout draws from the global generator
-            keras.utils.set_random_seed((self._seed + 7919 * epoch) % 2**31)
 
     def on_train_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
+        if batch == 0 and keras.backend.backend() == "torch":  # its dropout has a global seed
+            keras.utils.set_random_seed((self._seed + 7919 * self._epoch) % 2**31)
         self._rate = learning_rate(self._settings, self._progress(batch))
         self.model.optimizer.learning_rate = self._rate
 
