@@ -1,18 +1,16 @@
-"""Settings: frozen, validated, and read from or written as TOML. docs/config.md lists them."""
+"""The settings of a run, and the defaults for each model. docs/config.md explains them."""
 
-import tomllib
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping
-from os import PathLike
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from keras_seld.errors import SELDError, listed
 from keras_seld.events import LABEL_FRAMES_PER_SECOND, MAX_CLASSES
 from keras_seld.geometry import ChannelOrder
+from keras_seld.settings import Amount, Count, Probability, Settings, Share, given_values, merged
 
 MAX_TRACKS = 6
 _DEFAULT_EPOCHS = 100
@@ -35,40 +33,7 @@ def check_class_names(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-Count = Annotated[int, Field(ge=1)]
-Amount = Annotated[float, Field(ge=0)]
-Probability = Annotated[float, Field(ge=0, le=1)]
-Share = Annotated[float, Field(ge=0, lt=1)]
 ClassNames = Annotated[tuple[str, ...], AfterValidator(check_class_names)]
-
-
-class Settings(BaseModel):
-    """A group of settings, in which an unknown key is an error."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    @classmethod
-    def parse(cls, values: Mapping[str, Any], *, origin: object = "settings") -> Self:
-        """Validate values. A failure is a `SELDError` that names `origin` and each bad key."""
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            causes = []
-            for fault in error.errors():
-                key = ".".join(str(part) for part in fault["loc"] if part not in MODEL_DEFAULTS)
-                unknown = fault["type"] == "extra_forbidden"
-                cause = "unknown key" if unknown else fault["msg"].removeprefix("Value error, ")
-                causes.append(f"{key}: {cause}" if key else cause)
-            raise SELDError(f"{origin}: {'; '.join(causes)}") from None
-
-    @classmethod
-    def load(cls, path: str | PathLike[str] | None = None, **changes: Any) -> Self:
-        """Read a TOML file, if one is named, with the given values on top."""
-        try:
-            values = tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
-        except (OSError, ValueError) as error:
-            raise SELDError(f"{path}: {getattr(error, 'strerror', error)}") from None
-        return cls.parse(_changed(values, changes), origin=path or "settings")
 
 
 class _Network(Settings):
@@ -287,11 +252,11 @@ class Config(Settings):
     def _with_model_defaults(cls, values: Any, validate: Callable[[Any], Self]) -> Self:
         if not isinstance(values, Mapping):
             return validate(values)
-        given = _given(values)
+        given = given_values(values)
         model = given.setdefault("model", {})
         name = model.setdefault("name", "conv_conformer") if isinstance(model, dict) else None
         defaults = MODEL_DEFAULTS.get(str(name), {})
-        config = validate(_merged(defaults, given))
+        config = validate(merged(defaults, given))
         for group, keys in defaults.items():  # so that a change of model brings its own defaults
             getattr(config, group).model_fields_set.difference_update(
                 keys.keys() - given.get(group, {}).keys()
@@ -303,59 +268,9 @@ class Config(Settings):
         """The defaults for an architecture; for a name that is none, those of the paper's."""
         return cls.parse({"model": {"name": name}} if name in MODEL_DEFAULTS else {})
 
-    def updated(self, **changes: Any) -> "Config":
-        """A copy with changes, such as `updated(seed=1, training={"epochs": 5})`."""
-        return self.parse(
-            _changed({key: getattr(self, key) for key in self.model_fields_set}, changes)
-        )
-
-    def to_dict(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_none=True)
-
-    def to_toml(self) -> str:
-        import tomli_w
-
-        return tomli_w.dumps(self.to_dict())
-
-    def differences(self, other: "Config") -> dict[str, tuple[Any, Any]]:
-        """Both values of each setting that differs, by its dotted key."""
-        ours, theirs = _flattened(self.to_dict()), _flattened(other.to_dict())
-        pairs = {key: (ours.get(key), theirs.get(key)) for key in {**ours, **theirs}}
-        return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
-
-
-def _given(values: Mapping[str, Any]) -> dict[str, Any]:
-    """A deep copy in plain dicts, in which groups of settings hold only what was set in them."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, Settings):
-            keys = value.model_fields_set | ({"name"} & type(value).model_fields.keys())
-            value = {key: getattr(value, key) for key in keys}
-        return _given(value) if isinstance(value, Mapping) else value
-
-    return {key: plain(value) for key, value in values.items()}
-
-
-def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in changes.items():
-        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = _merged(base[key], value) if nested else value
-    return merged
-
-
-def _changed(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Like `_merged`, but a new limit on training takes the place of the old one."""
-    values = _given(values)
-    changes = {key: value for key, value in _given(changes).items() if value != {}}
-    if {"epochs", "minutes"}.intersection(changes.get("training", ())):
-        values = _merged(values, {"training": {"epochs": None, "minutes": None}})
-    return _merged(values, changes)
-
-
-def _flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        nested = isinstance(value, Mapping)
-        flat |= _flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
-    return flat
+    @classmethod
+    def _changed(cls, values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+        """A new limit on training takes the place of the old one."""
+        if {"epochs", "minutes"}.intersection(changes.get("training", ())):
+            values = merged(values, {"training": {"epochs": None, "minutes": None}})
+        return super()._changed(values, changes)

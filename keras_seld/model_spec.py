@@ -4,11 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from keras_seld.config import ClassNames, Settings
+from keras_seld.config import ClassNames
 from keras_seld.errors import SELDError
 from keras_seld.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.features import FEATURE_SETTINGS, SAMPLE_RATE
 from keras_seld.geometry import ChannelOrder
+from keras_seld.settings import Settings
 
 MODEL_FORMAT_VERSION = 1
 DEFAULT_THRESHOLD = 0.5

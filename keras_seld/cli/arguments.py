@@ -104,7 +104,7 @@ def _evaluate(parser: ArgumentParser) -> None:
     add("predictions", type=Path, metavar="PREDICTIONS", help="likewise; paired by name")
     add("--folds", nargs="+", type=int, default=[], metavar="N", help="score only these folds")
     _add_classes(parser)
-    _add_label_format(parser, "the predictions' form, where their values leave it open")
+    _add_label_format(parser, "the predictions' form, and the references' if that is unclear")
     add("--average", choices=("macro", "micro"), default="macro")
     add("--intervals", action="store_true", help="add 95%% jackknife intervals")
     add("--json", action="store_true", help="print JSON only")

@@ -12,7 +12,6 @@ from typing import Annotated, Literal
 import keras
 from pydantic import Field
 
-from keras_seld.config import Settings
 from keras_seld.errors import SELDError
 from keras_seld.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.export.sample_audio import generated_windows, recorded_windows
@@ -23,6 +22,7 @@ from keras_seld.inference.runners import KerasRunner, SavedModelRunner, TFLiteRu
 from keras_seld.io.bundled import model_path
 from keras_seld.io.files import PathLike, atomic_output, refuse_to_replace
 from keras_seld.models import load_model, save_model, with_output, with_precision
+from keras_seld.settings import Settings
 
 _WINDOWS_TO_VERIFY = 12
 

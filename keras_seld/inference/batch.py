@@ -95,23 +95,25 @@ def _plan(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
 def _protect_datasets(
     inputs: Sequence[Path], out: Path, tables: Collection[Path], classes: Sequence[str]
 ) -> None:
-    """Refuse, even with `overwrite`, to replace what may be the labels of a recording."""
+    """Refuse, even with `overwrite`, to replace a recording's labels or to stand in for them."""
     if not out.is_dir():
         return
-    existing = {table.resolve() for table in tables if table.exists()}
     twin = Path(*(re.sub(r"^metadata(?=_dev$|_eval$|$)", "foa", p) for p in out.resolve().parts))
     folders = {out, twin, *(path for path in inputs if path.is_dir())}
     datasets = [f for f in folders if f.is_dir() and find_files(f, AUDIO_SUFFIXES)]
-    labels = {r.labels for folder in datasets for r in find_recordings(folder)[0] if r.labels}
-    labels |= {label_path(path) for path in inputs if path.is_file()}
-    endangered = sorted(existing & {path.resolve() for path in labels})
+    labelled = {r.audio: r.labels for f in datasets for r in find_recordings(f)[0] if r.labels}
+    labelled |= {
+        path: label_path(path) for path in inputs if path.is_file() and label_path(path).is_file()
+    }
+    taken = {*labelled.values(), *(audio.with_suffix(".csv") for audio in labelled)}
+    endangered = sorted({t.resolve() for t in tables} & {path.resolve() for path in taken})
     renames = (out / CLASSES_FILE).exists() and not _states_classes(out, classes)
-    if renames and labels and {out, twin}.intersection(datasets):
+    if renames and labelled and {out, twin}.intersection(datasets):
         endangered.append(out / CLASSES_FILE)
     if endangered:
         raise SELDError(
-            f"{listed(endangered, most=3)}: these may be a dataset's labels, which are never "
-            "replaced; choose another folder for --out"
+            f"{listed(endangered, most=3)}: this is where a dataset's labels belong, which are "
+            "never replaced; choose another folder for --out"
         )
 
 

@@ -40,6 +40,10 @@ _LONGEST_VECTOR = 2.0  # three tanh outputs reach the square root of 3
 _LARGEST_USUAL_SOURCE = 9
 
 
+class OpenFormError(SELDError):
+    """The values fit more than one form."""
+
+
 def header_columns(table: Table) -> dict[str, int]:
     """The position of each column that the table's header names."""
     found = table.find_columns(_SPELLINGS)
@@ -99,7 +103,7 @@ def infer_form(tables: Sequence[Table]) -> str:
         if c.min() <= 0 or (a != np.round(a)).any() or (b != np.round(b)).any():
             return "cartesian"
         open_forms = "polar-distance or cartesian"
-    raise SELDError(
+    raise OpenFormError(
         f"{first.path}: its columns could be {open_forms}; say which with --label-format"
     )
 

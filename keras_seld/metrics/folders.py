@@ -15,6 +15,7 @@ from keras_seld.io.classes import (
     find_classes,
 )
 from keras_seld.io.files import PathLike
+from keras_seld.io.label_forms import OpenFormError
 from keras_seld.io.labels import find_label_files, read_label_files
 from keras_seld.metrics.scores import Average, Scores, score
 
@@ -36,7 +37,7 @@ def evaluate(
         predictions: The predicted labels. Their classes are matched by name, if they have names.
         folds: Only the references whose names start with `fold` and one of these numbers.
         classes: Names or a count. By default, those of the references or else the predictions.
-        label_format: The form of the predictions, where their values leave it open.
+        label_format: The form of the predictions, and of references whose values leave it open.
         average: "macro" or "micro".
         intervals: Whether to add 95 % jackknife intervals.
     """
@@ -51,8 +52,12 @@ def evaluate(
         raise SELDError(f"{references}: no classes.txt in or above it; add one or pass --classes")
     if are_numbered(names):
         stated = predicted_names = None
+    try:
+        truths = _read(list(pairs), stated, names, None, references)
+    except OpenFormError:
+        truths = _read(list(pairs), stated, names, label_format, references)
     return score(
-        _read(list(pairs), stated, names, None, references),
+        truths,
         _read(list(pairs.values()), predicted_names, names, label_format, predictions),
         classes=names,
         average=average,

@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_seld.config import class_key
 from keras_seld.errors import SELDError
+from keras_seld.io.classes import are_numbered
 from keras_seld.layers import AccdoaOutput, DirectionAttention, FrameDense
 from keras_seld.models.storage import describe
 
@@ -32,6 +33,8 @@ def with_classes(
     head = next((layer for layer in model.layers if layer.name == _HEAD), None)
     known = {class_key(name): index for index, name in enumerate(info.classes)}
     origins = np.array([known.get(class_key(name), -1) for name in classes])
+    if len(known) == len(classes) and (are_numbered(info.classes) or are_numbered(classes)):
+        origins = np.arange(len(classes))
     unchanged = np.array_equal(origins, range(len(known)))
     if not unchanged and not isinstance(head, FrameDense | DirectionAttention):
         raise SELDError(

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from keras_seld.config import Amount, Count, Probability, Settings, Share
+from keras_seld.settings import Amount, Count, Probability, Settings, Share
 
 
 def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:

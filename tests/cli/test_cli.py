@@ -90,11 +90,13 @@ def test_results_are_replaced_only_when_asked_and_clashes_come_first(run, tflite
         ("dcase/foa_dev", "dcase/metadata_dev"),
         ("dcase/foa_dev/dev-test", "dcase/metadata_dev/dev-test"),
         ("copy.d", "dcase"),
+        ("apart", "apart"),
     ],
 )
 def test_a_datasets_labels_and_classes_are_never_replaced(run, tflite, tmp_path, audio, out):
     write_recording(tmp_path / "plain/a.wav")
     write_recording(tmp_path / "copy.d/a.wav")
+    write_recording(tmp_path / "apart/audio/a.wav", tmp_path / "apart/labels/a.csv")
     (write_dataset(tmp_path / "dcase") / "classes.txt").write_text("other\nnames")
     before = contents(tmp_path)
     status, _, err = run(
