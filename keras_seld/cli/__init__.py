@@ -34,7 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 1
         except KeyboardInterrupt:
             resumes = arguments.command in ("train", "tune")
-            print("\nStopped." + " The same command resumes." * resumes, file=sys.stderr)
+            but = ", without --overwrite," if resumes and arguments.overwrite else ""
+            print("\nStopped." + f" The same command{but} resumes." * resumes, file=sys.stderr)
             return 130
         finally:
             signal.signal(signal.SIGTERM, previous)

@@ -135,7 +135,7 @@ def _add_data(parser: ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="settings, as TOML")
     _add_classes(parser)
     _add_channels(parser)
-    _add_label_format(parser, "the labels' form, where their values leave it open")
+    _add_label_format(parser, "the form of the label files that have as many columns")
     parser.add_argument(
         "--cache-dir", metavar="DIR", help="for features; default: the user's cache"
     )

@@ -48,10 +48,8 @@ class Recording:
 
     @property
     def folder_split(self) -> Split | None:
-        """The split that the innermost such folder names."""
-        folders = Path(self.name).parent.parts
-        if self.dataset.name.lower().startswith("dev-"):
-            folders = (self.dataset.name, *folders)
+        """The split that the innermost such folder names, up to the dataset's own."""
+        folders = (self.dataset.name, *Path(self.name).parent.parts)
         for folder in reversed(folders):
             for split, pattern in _SPLIT_FOLDERS.items():
                 if re.fullmatch(pattern, folder, re.IGNORECASE):
@@ -80,9 +78,12 @@ def find_audio(folder: Path) -> list[Path]:
 
 def label_path(audio: Path) -> Path:
     """Where the labels of a recording belong: in the mirrored `metadata` tree, or beside it."""
-    parts = Path(os.path.abspath(audio)).with_suffix(".csv").parts  # noqa: PTH100, keeps links
-    mirrored = [f"metadata{part[3:]}" if _FOA_FOLDER.fullmatch(part) else part for part in parts]
-    return Path(*mirrored) if Path(*mirrored).parent.is_dir() else Path(*parts)
+    beside = Path(os.path.abspath(audio)).with_suffix(".csv")  # noqa: PTH100, keeps links
+    for folder in beside.parents:
+        if _FOA_FOLDER.fullmatch(folder.name):
+            mirrored = folder.with_name(f"metadata{folder.name[3:]}") / beside.relative_to(folder)
+            return mirrored if mirrored.parent.is_dir() else beside
+    return beside
 
 
 def find_recordings(dataset: Path) -> tuple[list[Recording], list[Path]]:

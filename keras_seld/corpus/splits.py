@@ -24,7 +24,7 @@ def assign_splits(
         for split in SPLITS
         if isinstance(selection := getattr(settings, split), Selection)
     }
-    if not selections and settings.test is None:
+    if settings.train is None and settings.test is None:
         _refuse_unmarked_folds(recordings)
     splits: dict[Recording, Split] = {}
     for recording in recordings:

@@ -20,7 +20,7 @@ from keras_seld.io.classes import (
 )
 from keras_seld.io.event_lists import write_event_list
 from keras_seld.io.files import find_files, refuse_to_replace
-from keras_seld.io.labels import EVENT_LIST_SUFFIX, read_labels, write_labels
+from keras_seld.io.labels import EVENT_LIST_SUFFIX, read_label_files, read_labels, write_labels
 from keras_seld.progress import progress_bar
 
 EXTRAS = {"events": EVENT_LIST_SUFFIX, "audacity": ".audacity.txt", "plot": ".png"}
@@ -42,13 +42,14 @@ def predict_files(
     The subfolders of an input folder are mirrored. Clashes are found before any work starts.
     """
     classes = predictor.info.classes
-    jobs = _plan(inputs, out)
+    jobs, faults = _plan(inputs, out)
     _protect_datasets(inputs, out, jobs.values(), classes)
     endings = [".csv", *(EXTRAS[extra] for extra in extras)]
     outputs = [table.with_suffix(ending) for table in jobs.values() for ending in endings]
     if not _states_classes(out, classes):
         outputs.append(out / CLASSES_FILE)
     refuse_to_replace(outputs, overwrite=overwrite, inputs=jobs)
+    yield from faults
     for audio, table in progress_bar(jobs.items(), "recordings", unit="file"):
         try:
             events = predictor(audio, channels=channels)
@@ -76,11 +77,17 @@ def predict_files(
         yield table
 
 
-def _plan(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
-    """The label file to write for each recording."""
+def _plan(inputs: Sequence[Path], out: Path) -> tuple[dict[Path, Path], list[SELDError]]:
+    """The label file to write for each recording, and the folders that hold none."""
     jobs: dict[Path, Path] = {}
+    faults = []
     for given in inputs:
-        for audio in find_audio(given) if given.is_dir() else [given]:
+        try:
+            found = find_audio(given) if given.is_dir() else [given]
+        except SELDError as error:
+            faults.append(error)
+            continue
+        for audio in found:
             name = audio.relative_to(given) if given.is_dir() else Path(audio.name)
             jobs.setdefault(audio, out / name.with_suffix(".csv"))
     rivals = defaultdict(list)
@@ -89,7 +96,7 @@ def _plan(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
     for group in rivals.values():
         if len(group) > 1:
             raise SELDError(f"{listed(group)} would all be written to {jobs[group[0]]}")
-    return jobs
+    return jobs, faults
 
 
 def _protect_datasets(
@@ -98,7 +105,9 @@ def _protect_datasets(
     """Refuse, even with `overwrite`, to replace a recording's labels or to stand in for them."""
     if not out.is_dir():
         return
-    twin = Path(*(re.sub(r"^metadata(?=_dev$|_eval$|$)", "foa", p) for p in out.resolve().parts))
+    twin = Path(
+        re.sub(r"(.*[/\\])metadata(?=(_dev|_eval)?([/\\]|$))", r"\1foa", str(out.resolve()))
+    )
     folders = {out, twin, *(path for path in inputs if path.is_dir())}
     datasets = [f for f in folders if f.is_dir() and find_files(f, AUDIO_SUFFIXES)]
     labelled = {r.audio: r.labels for f in datasets for r in find_recordings(f)[0] if r.labels}
@@ -106,6 +115,9 @@ def _protect_datasets(
         path: label_path(path) for path in inputs if path.is_file() and label_path(path).is_file()
     }
     taken = {*labelled.values(), *(audio.with_suffix(".csv") for audio in labelled)}
+    if not (out / CLASSES_FILE).exists():  # then no earlier prediction wrote what is there
+        found = read_label_files(filter(Path.is_file, tables), classes=find_classes(out))
+        taken |= {path for path, result in found.items() if _are_labels(result)}
     endangered = sorted({t.resolve() for t in tables} & {path.resolve() for path in taken})
     renames = (out / CLASSES_FILE).exists() and not _states_classes(out, classes)
     if renames and labelled and {out, twin}.intersection(datasets):
@@ -115,6 +127,10 @@ def _protect_datasets(
             f"{listed(endangered, most=3)}: this is where a dataset's labels belong, which are "
             "never replaced; choose another folder for --out"
         )
+
+
+def _are_labels(result: Events | SELDError) -> bool:
+    return isinstance(result, Events) or "is not a class" in str(result)
 
 
 def _states_classes(folder: Path, classes: Sequence[str]) -> bool:

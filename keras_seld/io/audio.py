@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -27,6 +28,9 @@ LOWEST_SAMPLE_RATE = 4_000
 _BLOCK_SECONDS = 10
 _LOUDEST_SAMPLE = 1e6  # float files may pass 1, but their powers must stay finite
 _UNKNOWN_SIZE = 0xFFFFFFFF
+_TRAILING_BYTES = 1024
+_CHUNK_NAME = re.compile(rb"[A-Za-z_][A-Za-z0-9 _]{3}|ID3")
+_LOGGED_CUT = re.compile(r"(SSND|riff) *: \d+ \(should be|lacks an end-of-stream")
 
 
 class Audio:
@@ -146,6 +150,7 @@ class Audio:
                 _UnfinishedWav(path, chunk) if chunk and chunk.unfinished else nullcontext(path)
             )
             with opened as source, soundfile.SoundFile(source) as file:
+                self.cut_off |= chunk is None and _LOGGED_CUT.search(file.extra_info) is not None
                 yield file
         except OSError as error:
             raise SELDError(f"{path}: {error.strerror}") from None
@@ -175,11 +180,13 @@ class _DataChunk:
     start: int
     promised: int
     present: int
+    followed_by: bytes
 
     @property
     def unfinished(self) -> bool:
-        """The recorder stopped before it filled the size in."""
-        return self.promised == 0 < self.present
+        """Samples go on past the size, which the recorder did not live to bring up to date."""
+        slack = _TRAILING_BYTES if self.promised else 0
+        return self.present > self.promised + slack and not _CHUNK_NAME.match(self.followed_by)
 
     @property
     def cut_off(self) -> bool:
@@ -197,7 +204,9 @@ def _wav_data_chunk(path: Path) -> _DataChunk | None:
             start = file.tell()
             if name == b"data":
                 promised = long_size if size == _UNKNOWN_SIZE else size
-                return _DataChunk(start, promised, path.stat().st_size - start)
+                present = path.stat().st_size - start
+                file.seek(start + min(promised + promised % 2, present))
+                return _DataChunk(start, promised, present, file.read(4))
             if name == b"ds64":
                 long_size = int.from_bytes(file.read(16)[8:], "little")
             file.seek(start + size + size % 2)

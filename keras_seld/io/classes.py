@@ -82,13 +82,15 @@ def write_classes(folder: Path, names: Sequence[str]) -> None:
 def find_classes(path: Path) -> tuple[str, ...] | None:
     """The classes of a label file or folder, or None where nothing states them.
 
-    They come from the nearest `classes.txt` in or above the folder. Without one, the folders of
-    an unchanged STARSS download have its 13.
+    They come from the nearest `classes.txt` in or above the folder. But a STARSS download
+    that holds none has its 13, whatever lies above it.
     """
     path = path.absolute()
     for folder in (path, *path.parents):
         for name in (CLASSES_FILE, CLASSES_FILE.capitalize(), CLASSES_FILE.upper()):
             if (folder / name).is_file():
                 return read_classes(folder / name)
+        if any((folder / "metadata_dev" / name).is_dir() for name in _STARSS_FOLDERS):
+            return STARSS_CLASSES
     nearby = [path, path.parent, *path.glob("dev-*"), *path.glob("*/dev-*")]
     return STARSS_CLASSES if any(folder.name in _STARSS_FOLDERS for folder in nearby) else None

@@ -44,6 +44,11 @@ class OpenFormError(SELDError):
     """The values fit more than one form."""
 
 
+def has_header(table: Table) -> bool:
+    """Words that name no column, and are fewer than the columns, are only a title."""
+    return bool(table.header) and (all(table.header) or bool(table.find_columns(_SPELLINGS)))
+
+
 def header_columns(table: Table) -> dict[str, int]:
     """The position of each column that the table's header names."""
     found = table.find_columns(_SPELLINGS)
@@ -60,11 +65,15 @@ def header_columns(table: Table) -> dict[str, int]:
     return found
 
 
-def form_columns(table: Table, form: str) -> dict[str, int]:
-    """The position of each column of a table without a header."""
+def form_names(form: str) -> tuple[str, ...]:
     if form not in FORMS:
         raise SELDError(f"unknown label format {form!r}; choose from {listed(FORMS)}")
-    names = FORMS[form]
+    return FORMS[form]
+
+
+def form_columns(table: Table, form: str) -> dict[str, int]:
+    """The position of each column of a table without a header."""
+    names = form_names(form)
     if len(table.columns) != len(names):
         table.fail(
             _odd_row(table),

@@ -12,7 +12,14 @@ from keras_seld.events import LABEL_FRAMES_PER_SECOND, MAX_CLASSES, MAX_LABEL_FR
 from keras_seld.geometry import to_cartesian
 from keras_seld.io.classes import Classes, class_names, find_classes
 from keras_seld.io.files import PathLike, atomic_output, find_files, refuse_to_replace
-from keras_seld.io.label_forms import FORMS, form_columns, header_columns, infer_form, usual_width
+from keras_seld.io.label_forms import (
+    form_columns,
+    form_names,
+    has_header,
+    header_columns,
+    infer_form,
+    usual_width,
+)
 from keras_seld.io.tables import Table, is_number, read_table
 
 MAX_ROWS = 20_000_000
@@ -37,7 +44,8 @@ def read_labels(
         path: A delimited text file.
         classes: Names or a count, to look names up in and to check numbers against. By default,
             those of a `classes.txt` in or above the file's folder.
-        label_format: The form of a file without a header. By default its values decide.
+        label_format: The form of a file with that many columns and no header. By default its
+            values decide.
     """
     names = find_classes(Path(path)) if classes is None else class_names(classes)
     result = read_label_files([Path(path)], classes=names, label_format=label_format)[Path(path)]
@@ -59,7 +67,7 @@ def read_label_files(
         for path in files:
             try:
                 table = read_table(path)
-                if table.header:
+                if has_header(table):
                     results[path] = _to_events(table, header_columns(table), classes)
                 elif len(table):
                     for column in range(2, usual_width(table)):
@@ -69,8 +77,8 @@ def read_label_files(
                     results[path] = Events()
             except SELDError as error:
                 results[path] = error
-        for tables in alike.values():
-            form = label_format
+        for width, tables in alike.items():
+            form = label_format if label_format and len(form_names(label_format)) == width else None
             for table in tables:
                 try:
                     form = form or infer_form(tables)
@@ -84,8 +92,6 @@ def write_labels(
     path: PathLike, events: Events, *, label_format: str = "polar", overwrite: bool = False
 ) -> None:
     """Write events as a DCASE file without a header, with angles to a hundredth of a degree."""
-    if label_format not in FORMS:
-        raise SELDError(f"unknown label format {label_format!r}; choose from {listed(FORMS)}")
     refuse_to_replace([Path(path)], overwrite=overwrite)
     metres = np.nan_to_num(events.distance_metres)
     values = {
@@ -98,7 +104,7 @@ def write_labels(
         "metres": metres.round(2),
         **dict(zip("xyz", events.direction.T.round(6) + 0.0, strict=True)),
     }
-    rows = np.column_stack([values[name] for name in FORMS[label_format]])
+    rows = np.column_stack([values[name] for name in form_names(label_format)])
     with atomic_output(Path(path)) as draft:
         np.savetxt(draft, rows, fmt="%.10g", delimiter=",")
 

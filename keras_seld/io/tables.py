@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, zip_longest
@@ -64,6 +65,9 @@ class Table:
                 f"{self.path}: the header has no column for {listed(missing)} "
                 f"(in seconds or degrees); it has {listed(self.header) or 'none'}"
             )
+        if not self.header[-1]:
+            blank = np.array([not cell.strip() for cell in self.columns[-1]])
+            self.require(blank, -1, "more cells than the header has, the last being '{}'")
 
     def texts(self, column: int) -> list[str]:
         """A column of text, without the apostrophes that `format_rows` adds."""
@@ -107,12 +111,12 @@ def read_table(path: Path) -> Table:
     first row with numbers, the one with most cells is the header, if it has enough to be one.
     """
     lines = read_text(path).split("\n")
-    sample = [line for line in lines[:_MOST_TITLE_LINES] if re.search(r"\d", line)] or lines
-    delimiter = max("\t;|, ", key=lambda mark: sum(line.count(mark) >= 2 for line in sample))
+    delimiter = _delimiter(lines)
     reader = csv.reader(
         map(str.strip, lines) if delimiter == " " else lines,
         delimiter=delimiter,
         skipinitialspace=True,
+        strict=True,
     )
     rows = {}
     try:
@@ -120,7 +124,9 @@ def read_table(path: Path) -> Table:
             if "".join(row).strip():
                 rows[reader.line_num] = row
     except csv.Error as error:
-        raise SELDError(f"{path}, line {reader.line_num}: {error}") from None
+        raise SELDError(
+            f"{path}, line {max(rows, default=0) + 1}: {error}; check its quotes"
+        ) from None
 
     titles = []
     for line, row in list(islice(rows.items(), _MOST_TITLE_LINES)):
@@ -140,6 +146,16 @@ def read_table(path: Path) -> Table:
     columns = columns[min(used, default=0) : max(used, default=-1) + 1]
     header = [column[-1] for column in columns] if header else []
     return Table(path, header, [column[:-1] for column in columns], list(rows))
+
+
+def _delimiter(lines: Sequence[str]) -> str:
+    """The mark that most of the last rows vote for, since titles and headers are at the top."""
+    votes: Counter[str] = Counter()
+    for line in islice(filter(str.strip, reversed(lines)), _MOST_TITLE_LINES):
+        votes.update([mark for mark in "\t;|, " if line.count(mark) >= 2][:1])
+        if re.search(r"[^\W\d]", line) and not re.search(r"\d", line) and votes:
+            break
+    return max(votes, key=votes.__getitem__, default=",")
 
 
 def _filled(row: Sequence[str]) -> list[str]:

@@ -15,6 +15,11 @@ from keras_seld.layers.dense import FrameDense
 from keras_seld.tensors import Shape, Tensor
 
 
+def _silu(x: Tensor) -> Tensor:
+    """TensorFlow's own registers a gradient, which keeps every graph that uses it alive."""
+    return x * ops.sigmoid(x)
+
+
 class _Module(keras.layers.Layer):
     """Layer norm, a transform that ends in a projection to the input's width, and dropout."""
 
@@ -59,7 +64,7 @@ class FeedForwardModule(_Module):
         self._build_frame(input_shape[-1], expanded=inner, projected_from=inner)
 
     def _transform(self, x: Tensor, training: bool | None) -> Tensor:
-        return ops.silu(x)
+        return _silu(x)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"factor": self.factor}
@@ -116,7 +121,7 @@ class ConvolutionModule(_Module):
         self.batch_norm.build(input_shape)
 
     def _transform(self, x: Tensor, training: bool | None) -> Tensor:
-        return ops.silu(self.batch_norm(self.depthwise(ops.glu(x)), training=training))
+        return _silu(self.batch_norm(self.depthwise(ops.glu(x)), training=training))
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"kernel_size": self.kernel_size}

@@ -47,7 +47,10 @@ def evaluate(
     names = stated or predicted_names
     if classes is not None:
         given = class_names(classes)
-        names = names if names and are_numbered(given) and len(names) == len(given) else given
+        if not names or not are_numbered(given):
+            names = given
+        elif len(names) != len(given):
+            raise SELDError(f"there are {len(names)} classes, not {len(given)}: {listed(names)}")
     if names is None:
         raise SELDError(f"{references}: no classes.txt in or above it; add one or pass --classes")
     if are_numbered(names):

@@ -1,6 +1,7 @@
 """`synthesize`: dividing clips and rooms among the splits, and writing the dataset."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -15,7 +16,7 @@ from keras_seld.corpus.layouts import SPLITS, Split
 from keras_seld.errors import SELDError, listed, warn
 from keras_seld.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.features import SAMPLE_RATE
-from keras_seld.io.classes import CLASSES_FILE, class_names, write_classes
+from keras_seld.io.classes import class_names, write_classes
 from keras_seld.io.files import PathLike, atomic_output, find_files, refuse_to_replace, write_text
 from keras_seld.io.labels import write_labels
 from keras_seld.progress import map_in_threads
@@ -29,6 +30,7 @@ from keras_seld.synthesis.shoebox import Shoebox
 Item = TypeVar("Item")
 
 _RECORD = "synthesis.json"
+_OWN_FILE = re.compile(r"fold[156]_room\d+_mix\d+\.(wav|csv)|classes\.txt|synthesis\.json")
 _FOLDS: dict[Split, tuple[int, str]] = {
     "train": (1, "dev-train"),
     "validation": (5, "dev-val"),
@@ -120,9 +122,15 @@ def _check_output(out: Path, inputs: Sequence[Path], *, overwrite: bool) -> None
     if out.is_dir() and not any(out.iterdir()) and out != Path.cwd():
         return
     refuse_to_replace([out], overwrite=overwrite, inputs=inputs)
-    own = {"foa_dev", "metadata_dev", CLASSES_FILE, _RECORD, ".DS_Store"}
-    if out.exists() and not ((out / _RECORD).exists() and {p.name for p in out.iterdir()} <= own):
-        raise SELDError(f"{out}: holds files that synthesize did not write, so it is not replaced")
+    if not out.exists():
+        return
+    # The record is written last, so whatever is newer was added or edited afterwards.
+    made = (out / _RECORD).stat().st_mtime_ns if (out / _RECORD).is_file() else -1
+    for path in find_files(out) if out.is_dir() else [out]:
+        if path.stat().st_mtime_ns > made or not _OWN_FILE.fullmatch(path.name):
+            raise SELDError(f"{out}: is not replaced, since synthesize did not write {path}")
+    if made < 0:
+        raise SELDError(f"{out}: is not replaced, since synthesize did not write it")
 
 
 def _divide(

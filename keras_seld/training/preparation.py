@@ -37,6 +37,10 @@ def starting_point(
 
 def load_training_corpus(datasets: Datasets, config: Config) -> Corpus:
     corpus = load_checked(datasets, config)
+    if not corpus.split("train") and corpus.unread:
+        raise SELDError(
+            'all recordings are test recordings; to train on them, set split.test = "none"'
+        )
     if not any(len(example.events) for example in corpus.split("train")):
         raise SELDError("there is nothing to train on: no training recording has any events")
     log_split(corpus)

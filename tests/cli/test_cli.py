@@ -91,6 +91,7 @@ def test_results_are_replaced_only_when_asked_and_clashes_come_first(run, tflite
         ("dcase/foa_dev/dev-test", "dcase/metadata_dev/dev-test"),
         ("copy.d", "dcase"),
         ("apart", "apart"),
+        ("apart/audio", "apart/labels"),
     ],
 )
 def test_a_datasets_labels_and_classes_are_never_replaced(run, tflite, tmp_path, audio, out):

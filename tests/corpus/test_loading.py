@@ -28,8 +28,9 @@ def write_tree(root, names):
 
 def test_the_2020_layout_needs_its_folds_named(tmp_path):
     write_tree(tmp_path, [f"fold{fold}_room1_mix001_ov1" for fold in (1, 2, 3)])
-    with pytest.raises(SELDError, match=r"split\.test"):
-        load_corpus(tmp_path, TWO)
+    for split in ({}, {"validation": {"folds": [2]}}):
+        with pytest.raises(SELDError, match=r"split\.test"):
+            load_corpus(tmp_path, TWO.updated(split=split))
     config = TWO.updated(split={"test": {"folds": [1]}, "validation": {"folds": [2]}})
     assert list(splits_of(load_corpus(tmp_path, config)).values()) == [
         "test",
@@ -64,6 +65,13 @@ def test_starss_with_microphone_and_evaluation_files_and_a_synthetic_set(tmp_pat
     assert len(corpus.classes) == 13
     assert len(splits_of(corpus)) == 8
     assert [example.recording.dataset for example in corpus.split("validation")] == [real]
+
+
+def test_a_test_folder_that_is_named_as_a_dataset_stays_a_test_folder(tmp_path):
+    for seed, name in enumerate(("train", "test")):
+        write_recording(tmp_path / name / f"{name}.wav", seed=seed)
+    corpus = load_corpus([tmp_path / "train", tmp_path / "test"], TWO)
+    assert splits_of(corpus) == {"train": "train", "test": "test"}
 
 
 def test_classes_are_matched_by_name_across_datasets(tmp_path):

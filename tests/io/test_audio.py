@@ -57,18 +57,32 @@ def test_a_b_format_header_declares_fuma(tmp_path):
 
 
 @pytest.mark.parametrize("container", ["WAV", "RF64"])
-@pytest.mark.parametrize("unfinished", [False, True])
-def test_a_cut_off_file_is_noticed_and_read(tmp_path, container, unfinished):
+@pytest.mark.parametrize("stale_size", [None, 0, 8000])
+def test_a_cut_off_file_is_noticed_and_read(tmp_path, container, stale_size):
     path = tmp_path / "a.wav"
     soundfile.write(path, AUDIO, RATE, "PCM_16", format=container)
     content = bytearray(path.read_bytes()[: -8 * 1000 + 3])
-    if unfinished:
+    if stale_size is not None:
         size = 28 if container == "RF64" else content.index(b"data") + 4
-        content[size : size + 4] = struct.pack("<I", 0)
+        content[size : size + 4] = struct.pack("<I", stale_size)
     path.write_bytes(content)
     assert Audio(path).cut_off
     np.testing.assert_allclose(read(path), AUDIO[:-1000], atol=1e-4)
     assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize("name", ["a.ogg", "a.aiff", "a.w64"])
+def test_other_containers_are_noticed_when_cut_off(tmp_path, name):
+    soundfile.write(path := tmp_path / name, scene(4)[0], RATE)
+    assert not Audio(path).cut_off
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert Audio(path).cut_off
+
+
+def test_a_long_chunk_after_the_samples_is_not_audio(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", AUDIO, RATE)
+    path.write_bytes(path.read_bytes() + b"iXML" + struct.pack("<I", 5000) + b" " * 5000)
+    assert (Audio(path).cut_off, len(read(path))) == (False, len(AUDIO))
 
 
 def test_higher_orders_give_their_first_four_channels(tmp_path):

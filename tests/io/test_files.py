@@ -30,8 +30,9 @@ def test_hidden_files_and_loops_of_links_are_passed_over(tmp_path):
 
 
 def test_classes_come_from_a_file_above_or_from_the_starss_layout(tmp_path):
-    folder = tmp_path / "metadata_dev/dev-test-tau"
+    folder = tmp_path / "STARSS22/metadata_dev/dev-test-tau"
     folder.mkdir(parents=True)
-    assert find_classes(tmp_path) == find_classes(folder) == STARSS_CLASSES
-    (tmp_path / "classes.txt").write_bytes(b"\xef\xbb\xbfdog \r\n\r\ndoor bell\r\n")
+    (tmp_path / "classes.txt").write_text("of\nsome\npredictions")
+    assert find_classes(tmp_path / "STARSS22") == find_classes(folder) == STARSS_CLASSES
+    (tmp_path / "STARSS22/classes.txt").write_bytes(b"\xef\xbb\xbfdog \r\n\r\ndoor bell\r\n")
     assert find_classes(folder) == ("dog", "door bell")

@@ -75,6 +75,8 @@ def test_every_form_scores_alike_and_classes_are_matched_by_name(folders, form):
     write_labels(folders[1] / "a.csv", swapped, label_format=form)
     (folders[1] / "classes.txt").write_text("Door\nDog\n")
     assert evaluate(*folders).seld_score == pytest.approx(0, abs=1e-6)
+    with pytest.raises(SELDError, match="2 classes, not 3"):
+        evaluate(*folders, classes=3)
 
 
 def test_files_that_cannot_be_paired_are_listed(folders):

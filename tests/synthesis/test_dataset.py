@@ -117,6 +117,11 @@ def test_only_an_earlier_synthesis_is_replaced(sounds, dataset, tmp_path):
         synthesize(sounds, tmp_path, duration_minutes=0.1)
     synthesize(sounds, tmp_path, duration_minutes=0.1, test_share=0, overwrite=True)
     assert not (tmp_path / "foa_dev/dev-test").exists()
-    for out, cause in ((dataset, "did not write"), (sounds / "new", "within the input")):
+    (tmp_path / "foa_dev/dev-train/mine.wav").touch()
+    for out, cause in (
+        (tmp_path, "mine.wav"),
+        (dataset, "did not write"),
+        (sounds / "new", "within the input"),
+    ):
         with pytest.raises(SELDError, match=cause):
             synthesize(sounds, out, overwrite=True)

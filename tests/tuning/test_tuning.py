@@ -1,7 +1,9 @@
+import gc
 import json
 import subprocess
 import sys
 
+import keras
 import keras_tuner
 import numpy as np
 import pytest
@@ -139,3 +141,15 @@ def test_a_search_in_which_every_trial_fails_says_why(dataset, tmp_path, monkeyp
     with pytest.raises(SELDError, match=r"every trial failed\ntrial 0: the loss became non-finite"):
         tune(dataset, tmp_path, small(dataset, trials=1))
     assert not (tmp_path / "model.keras").exists()
+
+
+def test_a_trial_leaves_no_graph_behind(dataset, tmp_path):
+    def graphs():
+        keras.backend.clear_session()
+        return sum(type(thing).__name__ == "FuncGraph" for thing in gc.get_objects())
+
+    before = graphs()
+    tune(
+        dataset, tmp_path, tiny_config("equivariant", training={"epochs": 1}, search={"trials": 1})
+    )
+    assert graphs() <= before
