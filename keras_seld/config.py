@@ -199,7 +199,9 @@ class SearchSettings(Settings):
     tuner: Literal["random", "bayesian", "hyperband"] = "random"
     trials: Count | None = None
     max_parameters: Count | None = None
-    space: dict[str, dict[str, Range | Annotated[list[Any], Field(min_length=1)]]] = {}
+    space: dict[str, dict[str, Range | Annotated[list[Any], Field(min_length=1)]]] = Field(
+        default_factory=dict
+    )
 
 
 MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
