@@ -32,6 +32,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         except (SELDError, OSError) as error:
             commands.report(error)
             return 1
+        except ModuleNotFoundError as error:  # a light install, or a backend that is an extra
+            commands.report(SELDError(f"this needs {error.name}, which is not installed"))
+            return 1
         except KeyboardInterrupt:
             resumes = arguments.command in ("train", "tune")
             but = ", without --overwrite," if resumes and arguments.overwrite else ""

@@ -116,6 +116,12 @@ def test_a_mistake_ends_in_one_line_without_chatter(dataset, tmp_path):
     assert result.stderr == f"error: {tmp_path / 'model.keras'}: is cut off, or not a Keras model\n"
 
 
+def test_a_light_install_names_what_it_lacks(dataset, tmp_path):
+    words = "predict", "office", dataset, "--out", tmp_path, "--plot"
+    result = python("-m", "keras_seld", *words, without=["matplotlib"])
+    assert result.stderr == "error: this needs matplotlib, which is not installed\n"
+
+
 def test_check_fails_on_errors(run, dataset, tmp_path):
     assert run("check", dataset)[0] == 0
     status, out, _ = run("check", dataset, "--channels", "fuma", "--cache-dir", tmp_path)
