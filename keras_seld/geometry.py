@@ -21,6 +21,8 @@ TO_AMBIX: dict[str, np.ndarray] = {
 }
 """`waveform @ TO_AMBIX[order]` turns (samples, 4) in that channel order into AmbiX."""
 
+FROM_AMBIX: dict[str, np.ndarray] = {name: np.linalg.inv(way) for name, way in TO_AMBIX.items()}
+
 SYMMETRIES: np.ndarray = np.array(
     [
         np.linalg.matrix_power([[0, -1, 0], [1, 0, 0], [0, 0, 1]], turns) @ np.diag([1, y, z])

@@ -9,7 +9,7 @@ from keras_seld.data.clips import Clip
 from keras_seld.features import MEL_BANDS, NEUTRAL_DB, SILENCE_DB
 from keras_seld.geometry import SYMMETRIES, channel_matrix
 
-_NEPERS_PER_DB = np.float32(np.log(10) / 10)
+NEPERS_PER_DB = np.float32(np.log(10) / 10)
 _BANDS = np.arange(MEL_BANDS)
 _COSINES = np.cos(np.outer(np.arange(1, 7), (_BANDS + 0.5) * np.pi / MEL_BANDS))
 _NEUTRAL = np.repeat(np.array([NEUTRAL_DB, 0], np.float32), [4, 3])[:, None]
@@ -62,12 +62,12 @@ def warp_frequencies(clip: Clip, rng: Generator, share: float) -> None:
 
 def add_sound(clip: Clip, planes: np.ndarray) -> None:
     """Mix in other audio: powers add, and intensities blend by energy."""
-    ours, theirs = np.exp(clip.levels * _NEPERS_PER_DB), np.exp(planes[:, :4] * _NEPERS_PER_DB)
+    ours, theirs = np.exp(clip.levels * NEPERS_PER_DB), np.exp(planes[:, :4] * NEPERS_PER_DB)
     our_energy, their_energy = (3 * p[:, 0] + p[:, 1] + p[:, 2] + p[:, 3] for p in (ours, theirs))
     share = their_energy / (our_energy + their_energy)
     np.add(clip.intensity, (planes[:, 4:] - clip.intensity) * share[:, None], out=clip.intensity)
     ours += theirs
-    np.multiply(np.log(ours, out=ours), 1 / _NEPERS_PER_DB, out=clip.levels)
+    np.multiply(np.log(ours, out=ours), 1 / NEPERS_PER_DB, out=clip.levels)
 
 
 def mix(clip: Clip, other: Clip) -> None:

@@ -6,19 +6,19 @@ import numpy as np
 from numpy.random import Generator
 
 from keras_seld.corpus.cache import features_to_planes
-from keras_seld.data.augment import add_sound, amplify, smooth_curve
+from keras_seld.data.augment import NEPERS_PER_DB, add_sound, amplify, smooth_curve
 from keras_seld.data.clips import Clip
 from keras_seld.features import MEL_BANDS, SAMPLE_RATE, extract_features
 from keras_seld.geometry import normalize, plane_wave_gains
 
-_KINDS = 8
 _SECONDS = 4
 _ALONE = 0.1
 
 
 def add_noise(clip: Clip, rng: Generator) -> None:
     """Add noise of a random colour, 3 to 30 dB under the clip. Now and then, leave only that."""
-    kind = _noise_bank()[rng.integers(_KINDS)]
+    bank = _noise_bank()
+    kind = bank[rng.integers(len(bank))]
     frames = (rng.integers(len(kind)) + np.arange(len(clip.planes))) % len(kind)
     noise = Clip(kind[frames], clip.targets, clip.weights)
     colour = smooth_curve(rng, 4) + rng.uniform(-35, 5) * np.linspace(-0.5, 0.5, MEL_BANDS)
@@ -31,7 +31,7 @@ def add_noise(clip: Clip, rng: Generator) -> None:
 
 
 def _mean_db(levels: np.ndarray) -> float:
-    return float(10 * np.log10(np.mean(np.exp(levels * np.float32(np.log(10) / 10)))))
+    return float(10 * np.log10(np.mean(np.exp(levels * NEPERS_PER_DB))))
 
 
 @cache

@@ -9,7 +9,7 @@ from keras_seld.corpus.layouts import Recording, find_audio
 from keras_seld.errors import SELDError
 from keras_seld.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.features import SAMPLE_RATE
-from keras_seld.geometry import TO_AMBIX, normalize, plane_wave_gains
+from keras_seld.geometry import FROM_AMBIX, normalize, plane_wave_gains
 from keras_seld.inference.windows import read_spans
 from keras_seld.io.audio import Audio, resample_blocks
 from keras_seld.model_spec import ModelInfo
@@ -62,4 +62,4 @@ def generated_windows(info: ModelInfo) -> list[np.ndarray]:
 
 
 def _in_device_order(waveform: np.ndarray, info: ModelInfo) -> np.ndarray:
-    return (waveform @ np.linalg.inv(TO_AMBIX[info.channels]))[None]
+    return (waveform @ FROM_AMBIX[info.channels])[None]

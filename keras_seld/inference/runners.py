@@ -12,7 +12,7 @@ import numpy as np
 
 from keras_seld.errors import SELDError
 from keras_seld.features import FRAMES_PER_LABEL, extract_features
-from keras_seld.geometry import TO_AMBIX
+from keras_seld.geometry import FROM_AMBIX
 from keras_seld.io.bundled import model_path
 from keras_seld.io.files import PathLike
 from keras_seld.model_spec import INFO_FILE, ModelInfo, check_model_format
@@ -67,7 +67,7 @@ class ExportedRunner(Runner):
 
     def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
         if self.info.channels != "ambix":
-            waveform = waveform @ np.linalg.inv(TO_AMBIX[self.info.channels])
+            waveform = waveform @ FROM_AMBIX[self.info.channels]
         firsts = [start * self.info.label_frame_samples for start in starts]
         windows = [waveform[None, first : first + self.info.window_samples] for first in firsts]
         return np.concatenate([self.outputs(window)["accdoa"] for window in windows])

@@ -17,6 +17,10 @@ FORMS = {
 }
 """The columns of files without a header. `distance` is in centimetres."""
 
+ANGLE_SPELLINGS = {
+    "azimuth": ("azimuth", "azi", "az"),
+    "elevation": ("elevation", "elev", "ele", "el"),
+}
 _SPELLINGS = {
     "frame": ("frame", "frameindex", "framenumber", "frameidx", "frameid", "labelframe"),
     "class": (
@@ -26,8 +30,7 @@ _SPELLINGS = {
     "source": ("source", "sourceid", "sourceindex", "sourcenumber", "sourcenumberindex", "track"),
     "onset": ("onset", "onsettime", "start", "starttime", "begin"),
     "offset": ("offset", "offsettime", "end", "endtime", "stop"),
-    "azimuth": ("azimuth", "azi", "az"),
-    "elevation": ("elevation", "elev", "ele", "el"),
+    **ANGLE_SPELLINGS,
     "distance": ("distancecm", "distcm", "distance"),
     "metres": ("distancem", "distancemetres", "distancemeters", "distm", "dist"),
     "confidence": ("confidence",),

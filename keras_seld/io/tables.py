@@ -162,10 +162,10 @@ def _filled(row: Sequence[str]) -> list[str]:
     return [cell for cell in row if cell.strip()]
 
 
-def format_rows(rows: Iterable[Iterable[object]], *, delimiter: str = ",") -> str:
+def format_rows(rows: Iterable[Iterable[object]]) -> str:
     """CSV text in which a spreadsheet finds no formula: such cells get a leading apostrophe."""
     text = io.StringIO()
-    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(
+    csv.writer(text, lineterminator="\n").writerows(
         [f"'{c}" if isinstance(c, str) and c.startswith(_FORMULA_STARTS) else c for c in row]
         for row in rows
     )

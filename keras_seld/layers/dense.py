@@ -11,7 +11,7 @@ class FrameDense(keras.layers.Dense):
     """`keras.layers.Dense`, computed as one matrix product over all frames of the batch.
 
     Given a sequence, TensorFlow takes the kernel's gradient for each example and then sums them,
-    which takes twice as long.
+    which this avoids.
     """
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:

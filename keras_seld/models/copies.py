@@ -22,7 +22,9 @@ def with_precision(model: keras.Model, policy: str = "float32") -> keras.Model:
         if "dtype" in config and class_name != "InputLayer":
             config["dtype"] = "float32" if config.get("name") == _HEAD else policy
 
-    return edited_copy(model, edit)
+    copy = _from_edited_config(model, edit)
+    copy.set_weights(model.get_weights())
+    return copy
 
 
 def with_classes(
@@ -56,13 +58,6 @@ def with_classes(
             _copy_head(old, new, origins, len(known))
         elif not isinstance(old, AccdoaOutput):
             new.set_weights(old.get_weights())
-    return copy
-
-
-def edited_copy(model: keras.Model, edit: Callable[[str, dict[str, Any]], None]) -> keras.Model:
-    """A copy with the same weights. `edit` may change the config of each layer, given its class."""
-    copy = _from_edited_config(model, edit)
-    copy.set_weights(model.get_weights())
     return copy
 
 

@@ -14,14 +14,14 @@ from keras_seld.features import SAMPLE_RATE
 from keras_seld.geometry import to_cartesian, to_polar
 from keras_seld.io.audio import AUDIO_SUFFIXES, Audio
 from keras_seld.io.files import find_files
+from keras_seld.io.label_forms import ANGLE_SPELLINGS
 from keras_seld.io.tables import read_table
 from keras_seld.synthesis.measured import MeasuredRoom, Measurements
 
 _TAU_FILE = re.compile(r"rirs_(\d+)_(.+)\.mat", re.IGNORECASE)
 _SPELLINGS = {
     "file": ("file", "filename", "path", "response", "name"),
-    "azimuth": ("azimuth", "azi", "az"),
-    "elevation": ("elevation", "elev", "ele", "el"),
+    **ANGLE_SPELLINGS,
     "room": ("room",),
 }
 
