@@ -9,6 +9,7 @@ import numpy as np
 import soundfile
 import soxr
 from numpy.random import Generator
+from scipy.fft import irfft, next_fast_len, rfft, rfftfreq
 from scipy.ndimage import binary_closing
 
 from keras_seld.errors import SELDError
@@ -37,6 +38,17 @@ class Sound:
         fade = np.minimum(np.arange(1, len(samples) + 1) / _FADE_SAMPLES, 1)
         level = np.sqrt(np.mean(np.square(samples, dtype=float)) / active.mean()) + 1e-12
         return cls((samples * fade * fade[::-1] / level).astype(np.float32), active)
+
+    def coloured(self, rng: Generator, deviation_db: float) -> "Sound":
+        """As from another object or microphone: with a random gain every octave, and a tilt."""
+        size = next_fast_len(len(self.samples) + LABEL_FRAME_SAMPLES, real=True)
+        octaves = np.log2(rfftfreq(size, 1 / SAMPLE_RATE).clip(50) / 50)
+        knots = np.arange(9)
+        decibels = rng.normal(0, deviation_db, len(knots)) + rng.normal(0, deviation_db / 3) * knots
+        gains = 10 ** (np.interp(octaves, knots, decibels).astype(np.float32) / 20)
+        return Sound.of(
+            irfft(rfft(self.samples, size) * gains, size)[: len(self.samples)], self.active
+        )
 
 
 @dataclass(frozen=True)

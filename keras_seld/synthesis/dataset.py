@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,7 +16,7 @@ from keras_seld.corpus.layouts import SPLITS, Split
 from keras_seld.errors import SELDError, listed, warn
 from keras_seld.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.features import SAMPLE_RATE
-from keras_seld.io.classes import class_names, write_classes
+from keras_seld.io.classes import class_names, class_positions, write_classes
 from keras_seld.io.files import PathLike, atomic_output, find_files, refuse_to_replace, write_text
 from keras_seld.io.labels import write_labels
 from keras_seld.progress import map_in_threads
@@ -102,6 +102,9 @@ def synthesize(
 
     measured = divide(read_rooms(Path(rooms))) if rooms is not None else {}
     classes, materials, skipped = _gather(Path(sounds), interferers, noise, divide)
+    if speech := scene_settings.speech_class:
+        index = int(class_positions([speech], classes, owner="speech_class")[0])
+        materials = {split: replace(m, speech_index=index) for split, m in materials.items()}
     if short := [split for split in materials if measured and not measured[split]]:
         warn(f"{rooms}: too few rooms for every split, so {listed(short)} get simulated ones")
     scenes = _plan(scene_settings, {split: shares[split] for split in materials}, measured)

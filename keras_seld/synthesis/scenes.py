@@ -11,9 +11,11 @@ from numpy.random import Generator
 from keras_seld.events import LABEL_FRAMES_PER_SECOND, Events
 from keras_seld.features import LABEL_FRAME_SAMPLES, SAMPLE_RATE
 from keras_seld.synthesis.clips import ClipFile, Sound, read_channels
-from keras_seld.synthesis.generated import coloured_noise, interference
+from keras_seld.synthesis.generated import coloured_noise
+from keras_seld.synthesis.interference import interference
 from keras_seld.synthesis.rooms import DIFFUSE_GAINS, Room
 from keras_seld.synthesis.settings import SceneSettings
+from keras_seld.synthesis.voices import babble
 
 _SAME_CLASS_CHANCE = 0.15
 _PAUSE_FRAMES = (3, 26)
@@ -28,6 +30,7 @@ class Material:
     classes: Sequence[Sequence[ClipFile]]
     interferers: Sequence[ClipFile]
     noises: Sequence[ClipFile]
+    speech_index: int | None = None
 
 
 def render_scene(
@@ -38,6 +41,7 @@ def render_scene(
     audio *= 10 ** (-rng.uniform(*settings.snr_db) / 20)
 
     def play(sound: Sound, frame: int, gain_db: float) -> np.ndarray:
+        sound = sound.coloured(rng, settings.colouring_db) if settings.colouring_db else sound
         moves = len(sound.samples) > SAMPLE_RATE and rng.random() < settings.moving_share
         speed = rng.choice([-1, 1]) * rng.uniform(*_DEGREES_PER_SECOND) if moves else 0.0
         rendered, directions = room.render(sound, rng, speed)
@@ -55,8 +59,10 @@ def render_scene(
         while frame < label_frames - 1:
             echoes = sounding[frame] >= 0 and rng.random() < _SAME_CLASS_CHANCE
             class_index = sounding[frame] if echoes else rng.choice(usable)
-            clips = material.classes[class_index]
-            sound = _any_of(clips, rng).draw(rng, settings.speed_change)
+            if material.speech_index is not None and rng.random() < settings.speech_share:
+                class_index, sound = material.speech_index, Sound.of(babble(rng))
+            else:
+                sound = _any_of(material.classes[class_index], rng).draw(rng, settings.speed_change)
             directions = play(sound, frame, rng.uniform(-spread, spread))
             active = np.flatnonzero(sound.active[: label_frames - frame])
             tables.append(Events(frame + active, class_index, lane, directions[active]))
@@ -69,7 +75,7 @@ def render_scene(
             sound = _any_of(clips, rng).draw(rng, settings.speed_change)
         else:
             sound = Sound.of(interference(rng))
-        play(sound, int(rng.integers(label_frames)), rng.uniform(-12, 0))
+        play(sound, int(rng.integers(label_frames)), rng.uniform(*settings.interferer_db))
 
     audio *= 10 ** (rng.uniform(*_PEAK_DB) / 20) / np.abs(audio).max()
     return audio.T, Events.concatenate(tables)

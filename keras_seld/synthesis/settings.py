@@ -28,6 +28,10 @@ class SceneSettings(Settings):
     most_overlap: Annotated[int, Field(ge=1, le=10)] = 3
     moving_share: Probability = 0.3
     interferers_per_minute: Annotated[float, Field(ge=0, le=200)] = 4.0
+    interferer_db: Annotated[tuple[Decibels, Decibels], AfterValidator(_ascending)] = (-25.0, 0.0)
+    speech_class: str | None = None
+    speech_share: Probability = 0.1
+    colouring_db: Annotated[Amount, Field(le=20)] = 0.0
     speed_change: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     level_spread_db: Annotated[Amount, Field(le=40)] = 6.0
     snr_db: Annotated[tuple[Decibels, Decibels], AfterValidator(_ascending)] = (8.0, 35.0)
