@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from keras_seld import layers
+    from keras_seld.arrays import MicArray, Tetrahedral
     from keras_seld.config import Config
     from keras_seld.corpus.checks import check_dataset
     from keras_seld.data.datasets import make_dataset, make_py_dataset
     from keras_seld.errors import SELDError, SELDWarning
     from keras_seld.events import Events
     from keras_seld.export import export_model
-    from keras_seld.inference import Predictor, model_info, predict
+    from keras_seld.inference import Predictor, StreamingDetector, model_info, predict
     from keras_seld.io.event_lists import write_event_list
     from keras_seld.io.labels import read_labels, write_labels
     from keras_seld.losses import ADPITLoss
@@ -31,11 +32,14 @@ __all__ = [
     "ADPITLoss",
     "Config",
     "Events",
+    "MicArray",
     "Predictor",
     "SELDError",
     "SELDHyperModel",
     "SELDScoreCallback",
     "SELDWarning",
+    "StreamingDetector",
+    "Tetrahedral",
     "build_model",
     "check_dataset",
     "evaluate",
@@ -57,13 +61,14 @@ __all__ = [
 ]
 
 _NAMES_BY_MODULE = {
+    "arrays": ["MicArray", "Tetrahedral"],
     "config": ["Config"],
     "corpus.checks": ["check_dataset"],
     "data.datasets": ["make_dataset", "make_py_dataset"],
     "errors": ["SELDError", "SELDWarning"],
     "events": ["Events"],
     "export": ["export_model"],
-    "inference": ["Predictor", "model_info", "predict"],
+    "inference": ["Predictor", "StreamingDetector", "model_info", "predict"],
     "io.event_lists": ["write_event_list"],
     "io.labels": ["read_labels", "write_labels"],
     "losses": ["ADPITLoss"],

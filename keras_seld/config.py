@@ -7,13 +7,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from keras_seld.arrays import Array, Channels, ChannelsSetting
 from keras_seld.errors import SELDError, listed
 from keras_seld.events import LABEL_FRAMES_PER_SECOND, MAX_CLASSES
-from keras_seld.geometry import ChannelOrder
 from keras_seld.settings import Amount, Count, Probability, Settings, Share, given_values, merged
 
 MAX_TRACKS = 6
+DEFAULT_DISTANCE_WEIGHT = 0.05
 _DEFAULT_EPOCHS = 100
+
+DistanceUnit = Literal["m", "cm"]
 
 
 def class_key(name: str) -> str:
@@ -39,6 +42,7 @@ ClassNames = Annotated[tuple[str, ...], AfterValidator(check_class_names)]
 class _Network(Settings):
     tracks: Annotated[int, Field(ge=1, le=MAX_TRACKS)] = 3
     dropout: Share = 0.1
+    distance: bool = False
 
 
 class _ConformerNetwork(_Network):
@@ -96,8 +100,9 @@ ModelSettings = ConvConformerSettings | CRNNSettings | EquivariantSettings
 
 class DataSettings(Settings):
     datasets: tuple[str, ...] = ()
-    channels: ChannelOrder | None = None
+    channels: ChannelsSetting | None = None
     label_format: str | None = None
+    distance_unit: DistanceUnit | None = None
     clip_seconds: Annotated[float, Field(ge=0.1, le=120)] = 5.0
     cache_dir: str | None = None
     check_directions: bool = True
@@ -154,6 +159,7 @@ class TrainingSettings(Settings):
     warmup_share: Share = 0.05
     final_rate_share: Probability = 0.01
     activity_weight: Amount = 0.0
+    distance_weight: Amount = DEFAULT_DISTANCE_WEIGHT
     patience: Annotated[int, Field(ge=0)] | None = None
     weight_averaging: Share = 0.7
     fit_decoding: bool = True
@@ -242,6 +248,7 @@ class Config(Settings):
     format_version: Literal[1] = 1
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     classes: ClassNames | Annotated[int, Field(ge=1, le=MAX_CLASSES)] | None = None
+    array: Array = None
     model: Annotated[ModelSettings, Field(discriminator="name")] = ConvConformerSettings()
     data: DataSettings = DataSettings()
     split: SplitSettings = SplitSettings()
@@ -264,6 +271,22 @@ class Config(Settings):
                 keys.keys() - given.get(group, {}).keys()
             )
         return config
+
+    @model_validator(mode="after")
+    def _one_format(self) -> Self:
+        if self.array and self.model.name == "equivariant":
+            raise ValueError(
+                "equivariant needs ambisonics. Train crnn or conv_conformer on the array, or "
+                "convert a tetrahedral one with --channels tetrahedral in place of --array mic"
+            )
+        if self.data.channels and (self.data.channels == "mic") != bool(self.array):
+            raise ValueError("give --array mic for an array's own signals, or else --channels")
+        return self
+
+    @property
+    def channels(self) -> Channels | None:
+        """What the recordings hold, as far as the settings say."""
+        return "mic" if self.array else self.data.channels
 
     @classmethod
     def for_model(cls, name: str) -> "Config":

@@ -97,6 +97,10 @@ class Events:
         """A copy with other values in the named columns."""
         return Events(**{**self._columns(), **columns})
 
+    def on_the_horizon(self) -> "Events":
+        """A copy with the same azimuths, and elevations of 0."""
+        return self.replace(direction=to_cartesian(self.azimuth_degrees, 0))
+
     def __len__(self) -> int:
         return len(self.frame)
 

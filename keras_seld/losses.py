@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_seld.config import DEFAULT_DISTANCE_WEIGHT
 from keras_seld.tensors import Tensor
 
 _EXCLUDED = 1e9
@@ -26,18 +27,22 @@ class ADPITLoss(keras.losses.Loss):
         activity_weight: Above 0, a track's length is trained as the probability that it holds a
             source of its own: spare tracks stay silent in place of duplicating a source, and
             the cross-entropy of the lengths is added with this weight. That suits `equivariant`.
+        distance_weight: Of the relative error of the distances, if there is a fourth axis. They
+            follow the assignment of the directions. A target of 0 metres means "not known".
     """
 
     def __init__(
         self,
         activity_weight: float = 0.0,
         *,
+        distance_weight: float = DEFAULT_DISTANCE_WEIGHT,
         reduction: str | None = "mean_with_sample_weight",
         name: str = "adpit",
         dtype: Any = None,
     ) -> None:
         super().__init__(name=name, reduction=reduction, dtype=dtype)
         self.activity_weight = activity_weight
+        self.distance_weight = distance_weight
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         if len(y_true.shape) != 5 or y_pred.shape[-1] != np.prod(y_true.shape[2:]):
@@ -51,6 +56,10 @@ class ADPITLoss(keras.losses.Loss):
         targets = ops.transpose(ops.reshape(y_true, (-1, tracks, axes)), (1, 2, 0))
         outputs = ops.transpose(ops.reshape(y_pred, (-1, tracks * axes, classes)), (1, 0, 2))
         outputs = ops.reshape(outputs, (tracks, axes, -1))
+        if axes == 4:
+            (targets, true_metres), (outputs, metres) = (
+                ops.split(x, [3], axis=1) for x in (targets, outputs)
+            )
         present = ops.cast(ops.sum(targets * targets, axis=1) > 0, outputs.dtype)
 
         # The choice needs no gradient, so that only the chosen assignment is differentiated.
@@ -71,10 +80,17 @@ class ADPITLoss(keras.losses.Loss):
             length = ops.sqrt(ops.sum(outputs * outputs, axis=1) + 1e-12)
             likelihood = active * length + (1 - active) * ops.relu(1 - length)
             losses -= self.activity_weight * ops.mean(ops.log(likelihood + 1e-5), axis=0)
+        if axes == 4:
+            wanted = ops.sum(chosen * true_metres[:, 0], axis=1)
+            errors = ops.abs(metres[:, 0] - wanted) / ops.maximum(wanted, 1e-2)
+            losses += self.distance_weight * ops.mean(ops.where(wanted > 0, errors, 0), axis=0)
         return ops.mean(ops.reshape(losses, ops.shape(y_true)[:3]), axis=-1)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"activity_weight": self.activity_weight}
+        return super().get_config() | {
+            "activity_weight": self.activity_weight,
+            "distance_weight": self.distance_weight,
+        }
 
 
 @cache

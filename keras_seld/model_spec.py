@@ -4,11 +4,11 @@ from typing import Annotated
 
 from pydantic import Field
 
+from keras_seld.arrays import Array, Channels, ChannelsSetting, MicArray, Tetrahedral, as_channels
 from keras_seld.config import ClassNames
 from keras_seld.errors import SELDError
 from keras_seld.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.features import FEATURE_SETTINGS, SAMPLE_RATE
-from keras_seld.geometry import ChannelOrder
 from keras_seld.settings import Settings
 
 MODEL_FORMAT_VERSION = 1
@@ -30,7 +30,9 @@ class ModelInfo(Settings):
         smoothing_frames: How many label frames to each side are averaged before the threshold.
         window_label_frames: How much audio the network sees at once.
         sample_rate: Of the waveform that it takes, in Hz.
-        channels: The channel order of that waveform.
+        channels: What that waveform holds.
+        array: The microphone array that it was trained for; None for ambisonics.
+        distance: Whether it tells distances.
         parameters: The number of weights.
         precision: How they are stored.
     """
@@ -43,10 +45,32 @@ class ModelInfo(Settings):
     smoothing_frames: Annotated[int, Field(ge=0)] = 0
     window_label_frames: Annotated[int, Field(ge=1)] = DEFAULT_WINDOW_LABEL_FRAMES
     sample_rate: int = SAMPLE_RATE
-    channels: ChannelOrder = "ambix"
+    channels: ChannelsSetting = "ambix"
+    array: Array = None
+    distance: bool = False
     features: dict[str, int] = FEATURE_SETTINGS
     parameters: int
     precision: str = "float32"
+
+    @property
+    def capsules(self) -> MicArray | None:
+        """The array whose own signals the model takes; None if it takes ambisonics."""
+        return self.channels.array if isinstance(self.channels, Tetrahedral) else self.array
+
+    def reads_as(self, declared: Channels | None) -> Channels | None:
+        """How to read audio for this model, given what the user says that it holds."""
+        declared = declared and as_channels(declared)
+        if self.capsules and declared not in (None, "mic", self.channels):
+            raise SELDError(
+                "the model takes the signals of the microphone array that it was made for, as "
+                "they are; leave --channels out"
+            )
+        if not self.capsules and declared == "mic":
+            raise SELDError(
+                "the model takes ambisonics; to convert a tetrahedral array's recording, pass "
+                "--channels tetrahedral in place of --array mic"
+            )
+        return "mic" if self.capsules else declared
 
     @property
     def label_frame_samples(self) -> int:

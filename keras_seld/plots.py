@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from keras_seld.arrays import Channels
 from keras_seld.events import LABEL_FRAMES_PER_SECOND, Events
 from keras_seld.features import (
     FFT_SAMPLES,
@@ -19,7 +20,6 @@ from keras_seld.features import (
     mel_bank,
     stream_features,
 )
-from keras_seld.geometry import ChannelOrder
 from keras_seld.io.audio import Audio
 from keras_seld.io.classes import Classes, class_names
 from keras_seld.io.files import PathLike, atomic_output, refuse_to_replace
@@ -38,12 +38,12 @@ def plot_events(
     classes: Classes | None = None,
     audio: PathLike | np.ndarray | None = None,
     sample_rate: int | None = None,
-    channels: ChannelOrder | None = None,
+    channels: Channels | None = None,
     reference: Events | None = None,
     title: str = "",
     overwrite: bool = False,
 ) -> Figure:
-    """Draw class activity, azimuth and elevation over time, and a view from above.
+    """Draw class activity, azimuth, elevation and any distance over time, and a view from above.
 
     Args:
         events: What was detected.
@@ -51,7 +51,7 @@ def plot_events(
         classes: The class names. Without them, classes are shown by number.
         audio: The recording, for a spectrogram: a file, or an array with its `sample_rate`.
         sample_rate: Of an array, in Hz.
-        channels: The channel order of the audio.
+        channels: What the audio holds, as for `predict`.
         reference: The true events, drawn as pale bands behind the detected ones.
         title: Shown as it is.
         overwrite: Whether to replace a file at `path`.
@@ -68,14 +68,15 @@ def plot_events(
     figure.suptitle(title, parse_math=False)
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[3, 1])[0]
     heights = [1.0] * (audio is not None) + [np.clip(len(shown) / 8, 0.6, 2.5), 1.5, 1.0]
-    *top, activity, azimuth, elevation = left.subplots(
-        len(heights), sharex=True, height_ratios=heights
-    )
+    with_distance = bool(np.isfinite(events.distance_metres).any())
+    heights += [1.0] * with_distance
+    rows = list(left.subplots(len(heights), sharex=True, height_ratios=heights))
+    activity, azimuth, elevation, *distance = rows[audio is not None :]
     above = right.add_subplot(projection="polar")
     if audio is not None:
         source = audio if isinstance(audio, np.ndarray) else Path(audio)
         recording = Audio(source, sample_rate=sample_rate, channels=channels)
-        _draw_spectrogram(top[0], recording)
+        _draw_spectrogram(rows[0], recording)
         frames = max(frames, recording.label_frames)
 
     for table, size, ink in layers:
@@ -88,6 +89,8 @@ def plot_events(
         activity.scatter(seconds, row, marker="s", **style)
         azimuth.scatter(seconds, table.azimuth_degrees, **style)
         elevation.scatter(seconds, table.elevation_degrees, **style)
+        for axes in distance:
+            axes.scatter(seconds, table.distance_metres, **style)
         above.scatter(np.radians(table.azimuth_degrees), 90 - abs(table.elevation_degrees), **style)
 
     step = len(shown) // _MOST_CLASS_LABELS + 1
@@ -98,10 +101,13 @@ def plot_events(
     azimuth.set_yticks(
         range(-180, 181, 90), ["-180°", "right -90°", "front 0°", "left 90°", "180°"]
     )
-    elevation.set(ylabel="elevation", ylim=(-95, 95), xlabel="seconds")
+    elevation.set(ylabel="elevation", ylim=(-95, 95))
     elevation.set_yticks([-90, -45, 0, 45, 90], ["-90°", "-45°", "0°", "45°", "up 90°"])
     elevation.set_xlim(0, frames / LABEL_FRAMES_PER_SECOND)
-    for axes in (activity, azimuth, elevation):
+    rows[-1].set_xlabel("seconds")
+    for axes in distance:
+        axes.set(ylabel="metres", ylim=(0, None))
+    for axes in (activity, azimuth, elevation, *distance):
         axes.grid(alpha=0.25)
     _dress_view_from_above(above, with_reference=reference is not None)
     if path is not None:
@@ -136,7 +142,7 @@ def plot_learning_curves(history: Sequence[Mapping[str, float]], path: Path) -> 
 
 
 def _draw_spectrogram(axes: Axes, audio: Audio) -> None:
-    """The level of W. Where frames outnumber the columns, each shows the loudest of its frames."""
+    """The first channel. Where frames outnumber the columns, each shows the loudest of its own."""
     frames = audio.label_frames * FRAMES_PER_LABEL
     pooling = -(-frames // _MOST_COLUMNS)
     image = np.full((-(-frames // pooling), MEL_BANDS), -np.inf, np.float32)

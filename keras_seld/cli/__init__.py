@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return run(arguments) or 0
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 1
+            return int(arguments.command != "stream")  # whose reader may stop at any time
         except (SELDError, OSError) as error:
             commands.report(error)
             return 1

@@ -7,7 +7,8 @@ from pathlib import Path
 from keras_seld import __version__
 
 MODELS = ("conv_conformer", "crnn", "equivariant")
-CHANNEL_ORDERS = ("ambix", "fuma", "n3d")
+CHANNELS = ("ambix", "fuma", "n3d", "tetrahedral")
+SAMPLE_TYPES = ("int16", "int24", "int32", "float32")
 LABEL_FORMATS = (
     *("polar", "polar-distance", "submission", "submission-distance"),
     *("cartesian", "cartesian-distance"),
@@ -18,11 +19,21 @@ _MODEL_HELP = "a .keras or .tflite file, a SavedModel or run folder, or 'office'
 def parse_arguments(argv: Sequence[str] | None) -> Namespace:
     parser = ArgumentParser(
         prog="keras-seld",
-        description="Tells what sounded, when and from where, in ambisonic recordings.",
+        description="Tells what sounded, when and from where, in four-channel recordings.",
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for define in (_demo, _check, _synthesize, _train, _tune, _predict, _evaluate, _export):
+    for define in (
+        _demo,
+        _check,
+        _synthesize,
+        _train,
+        _tune,
+        _predict,
+        _stream,
+        _evaluate,
+        _export,
+    ):
         summary = define.__doc__
         command = commands.add_parser(define.__name__[1:], help=summary, description=summary)
         define(command)
@@ -45,7 +56,7 @@ def _check(parser: ArgumentParser) -> None:
 
 
 def _synthesize(parser: ArgumentParser) -> None:
-    """Turn folders of ordinary clips into a labelled ambisonic dataset."""
+    """Turn folders of ordinary clips into a labelled four-channel dataset."""
     add = parser.add_argument
     add("sounds", type=Path, metavar="SOUNDS", help="holds a folder of clips for each class")
     add("--out", type=Path, required=True, metavar="DIR", help="the new dataset")
@@ -55,6 +66,8 @@ def _synthesize(parser: ArgumentParser) -> None:
     add("--duration-minutes", type=float, metavar="N", help="of all splits together (60)")
     add("--validation-share", type=float, metavar="X", help="of the clips, rooms and time (0.1)")
     add("--test-share", type=float, metavar="X", help="likewise (0.1)")
+    _add_array(parser, "the microphone; mic is DCASE's tetrahedron, or the config's array")
+    add("--label-format", choices=LABEL_FORMATS[:2], help="default: polar-distance")
     add("--seed", type=int, metavar="N")
     add("--config", type=Path, metavar="FILE", help="a TOML file with further scene settings")
     _add_overwrite(parser)
@@ -66,6 +79,10 @@ def _train(parser: ArgumentParser) -> None:
     limit = parser.add_mutually_exclusive_group()
     limit.add_argument("--epochs", type=int, metavar="N", help="default: 100, stopping early")
     limit.add_argument("--minutes", type=float, metavar="N", help="train by the clock")
+    hosts = parser.add_argument_group("on several hosts, with jax").add_argument
+    hosts("--coordinator", metavar="HOST:PORT", help="of process 0, which writes the run")
+    hosts("--processes", type=int, metavar="N", help="how many there are")
+    hosts("--process-id", type=int, metavar="N", help="which this is, from 0")
 
 
 def _tune(parser: ArgumentParser) -> None:
@@ -85,16 +102,24 @@ def _predict(parser: ArgumentParser) -> None:
     add("model", metavar="MODEL", help=_MODEL_HELP)
     add("audio", nargs="+", type=Path, metavar="AUDIO", help="files or folders")
     add("--out", type=Path, required=True, metavar="DIR")
-    _add_channels(parser)
-    add("--threshold", type=float, metavar="X", help="in place of the model's own")
-    add("--smoothing-frames", type=int, metavar="N", help="likewise; 0 switches it off")
+    _add_detection(parser)
     add("--ensemble", action="append", default=[], metavar="MODEL", help="average with this, too")
-    add("--swaps", action="store_true", help="average over the 16 channel swaps")
-    _add_label_format(parser, "the form to write (polar)", default="polar")
+    add("--swaps", action="store_true", help="average over the channel swaps")
+    _add_label_format(parser, "the form to write (polar, or polar-distance)")
     add("--plot", action="store_true", help="also draw <stem>.png")
     add("--events", action="store_true", help="also list whole events in <stem>.events.csv")
     add("--audacity", action="store_true", help="also write labels to <stem>.audacity.txt")
     _add_overwrite(parser)
+
+
+def _stream(parser: ArgumentParser) -> None:
+    """Read live audio from standard input, and print each detection as a line of JSON."""
+    add = parser.add_argument
+    add("model", metavar="MODEL", help=_MODEL_HELP)
+    add("--delay-seconds", type=float, metavar="X", help="the longest wait for context (0.5)")
+    add("--sample-rate", type=int, metavar="HZ", help="of raw samples; a WAV header gives its own")
+    add("--sample-type", choices=SAMPLE_TYPES, help="likewise; little-endian")
+    _add_detection(parser)
 
 
 def _evaluate(parser: ArgumentParser) -> None:
@@ -105,6 +130,8 @@ def _evaluate(parser: ArgumentParser) -> None:
     add("--folds", nargs="+", type=int, default=[], metavar="N", help="score only these folds")
     _add_classes(parser)
     _add_label_format(parser, "the predictions' form, and the references' if that is unclear")
+    _add_distance_unit(parser)
+    add("--metric", choices=("dcase2022", "dcase2024"), help="default: dcase2022, as in 2023")
     add("--average", choices=("macro", "micro"), default="macro")
     add("--intervals", action="store_true", help="add 95%% jackknife intervals")
     add("--json", action="store_true", help="print JSON only")
@@ -125,8 +152,8 @@ def _export(parser: ArgumentParser) -> None:
         help="typical recordings or a dataset: calibrates int8, and checks any export",
     )
     add("--window-seconds", type=float, metavar="N", help="default: the training clips' length")
-    add("--sample-rate", type=int, default=24_000, metavar="HZ", help="the device's (24000)")
-    add("--channels", choices=CHANNEL_ORDERS, default="ambix", help="the device's channel order")
+    add("--sample-rate", type=int, metavar="HZ", help="the device's (24000, or the array's)")
+    _add_channels(parser)
     _add_overwrite(parser)
 
 
@@ -134,8 +161,12 @@ def _add_data(parser: ArgumentParser) -> None:
     parser.add_argument("datasets", nargs="+", type=Path, metavar="DATASET")
     parser.add_argument("--config", type=Path, metavar="FILE", help="settings, as TOML")
     _add_classes(parser)
+    _add_array(parser, "the format to read; mic is DCASE's tetrahedron, or the config's array")
+    parser.add_argument("--features", choices=("gcc_phat", "salsa_lite"), help="of an array")
     _add_channels(parser)
     _add_label_format(parser, "the form of the label files that have as many columns")
+    parser.add_argument("--distance", action="store_true", default=None, help="learn distances too")
+    _add_distance_unit(parser)
     parser.add_argument(
         "--cache-dir", metavar="DIR", help="for features; default: the user's cache"
     )
@@ -154,15 +185,42 @@ def _add_classes(parser: ArgumentParser) -> None:
     parser.add_argument("--classes", type=int, metavar="N", help="where there is no classes.txt")
 
 
+def _add_detection(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    _add_array(parser, "declares the audio's format, which must be the model's")
+    _add_channels(parser)
+    add("--threshold", type=float, metavar="X", help="in place of the model's own")
+    add("--smoothing-frames", type=int, metavar="N", help="likewise; 0 switches it off")
+
+
+def _add_array(parser: ArgumentParser, text: str) -> None:
+    parser.add_argument("--array", choices=("foa", "mic"), help=text)
+
+
 def _add_channels(parser: ArgumentParser) -> None:
-    parser.add_argument("--channels", choices=CHANNEL_ORDERS, help="the audio's order (ambix)")
+    parser.add_argument(
+        "--channels", choices=CHANNELS, help="the ambisonic order (ambix), or A-format to convert"
+    )
+    add = parser.add_argument_group("with --channels tetrahedral; by default DCASE's").add_argument
+    add("--radius-metres", type=float, metavar="X", help="from the centre to a capsule")
+    add("--capsules", choices=("rigid_sphere", "cardioid"))
+    add(
+        "--directions-degrees",
+        nargs=8,
+        type=float,
+        metavar=("AZ", "EL") * 4,
+        help="of each channel's capsule",
+    )
 
 
-def _add_label_format(parser: ArgumentParser, text: str, default: str | None = None) -> None:
+def _add_distance_unit(parser: ArgumentParser) -> None:
+    parser.add_argument("--distance-unit", choices=("m", "cm"), help="of files that leave it open")
+
+
+def _add_label_format(parser: ArgumentParser, text: str) -> None:
     parser.add_argument(
         "--label-format",
         choices=LABEL_FORMATS,
-        default=default,
         metavar="NAME",
         help=f"{text}: {', '.join(LABEL_FORMATS)}",
     )

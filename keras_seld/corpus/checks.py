@@ -9,7 +9,7 @@ import numpy as np
 from keras_seld.config import Config
 from keras_seld.corpus.directions import check_directions
 from keras_seld.corpus.layouts import SPLITS, Split
-from keras_seld.corpus.loading import Corpus, Datasets, Example, Problem, load_corpus
+from keras_seld.corpus.loading import Corpus, Datasets, Example, Problem, load_corpus, with_datasets
 from keras_seld.errors import SELDError, listed, warn
 from keras_seld.events import LABEL_FRAMES_PER_SECOND
 
@@ -34,7 +34,7 @@ class DatasetReport:
     """The result of `check_dataset`. `print` shows it as text.
 
     Attributes:
-        direction_error_degrees: The median angle between labels and the intensity vector, in
+        direction_error_degrees: The median angle between labels and the audio's directions, in
             frames with one source; None if there are none.
     """
 
@@ -68,7 +68,7 @@ class DatasetReport:
         ]
         if self.direction_error_degrees is not None:
             angle = self.direction_error_degrees
-            lines.append(f"Labels lie {angle:.0f}° from the intensity vector (median).")
+            lines.append(f"Labels lie {angle:.0f}° from the directions in the audio (median).")
         lines += [f"warning: {text}" for text in self.warnings]
         lines += [f"error: {text}" for text in self.errors]
         return "\n".join([*lines, f"{len(self.errors)} errors, {len(self.warnings)} warnings"])
@@ -80,7 +80,7 @@ def check_dataset(datasets: Datasets, config: Config | None = None) -> DatasetRe
     The config gives the classes, splits and channel order, as it does for training. The features
     that are computed on the way go into the cache, where training finds them.
     """
-    config = config or Config()
+    config = with_datasets(config or Config(), datasets)
     return _report(load_corpus(datasets, config), config)
 
 
@@ -106,7 +106,7 @@ def _shortened(messages: list[str]) -> list[str]:
 def _report(corpus: Corpus, config: Config) -> DatasetReport:
     problems = [*corpus.problems, *_repeats(corpus)]
     for example in corpus.examples:
-        problems += _recording_problems(example, declared=config.data.channels is not None)
+        problems += _recording_problems(example, config)
     angle = None
     if config.data.check_directions:
         angle, found = check_directions(corpus.examples)
@@ -120,6 +120,9 @@ def _report(corpus: Corpus, config: Config) -> DatasetReport:
         unseen = [name for name, seconds in splits["train"].class_seconds.items() if not seconds]
         if unseen:
             problems.append(Problem("warning", f"no training events of {listed(unseen)}"))
+        known = any(np.isfinite(e.events.distance_metres).any() for e in corpus.split("train"))
+        if config.model.distance and not known:
+            problems.append(Problem("error", "no training label has a distance to learn from"))
     return DatasetReport(
         splits,
         angle,
@@ -128,14 +131,18 @@ def _report(corpus: Corpus, config: Config) -> DatasetReport:
     )
 
 
-def _recording_problems(example: Example, *, declared: bool) -> Iterator[Problem]:
+def _recording_problems(example: Example, config: Config) -> Iterator[Problem]:
     audio, path = example.audio, example.recording.audio
     for note in audio.notes:
         yield Problem("warning", f"{path}: {note}")
     if audio.cut_off:
         yield Problem("error", f"{path}: is cut off: its header does not match its size")
-    if audio.not_foa:
-        yield Problem("warning" if declared else "error", f"{path}: {audio.not_foa}")
+    if audio.other_format:
+        yield Problem(
+            "warning" if config.data.channels else "error", f"{path}: {audio.other_format}"
+        )
+    if config.array and (cause := config.array.rate_too_low(audio.sample_rate)):
+        yield Problem("error", f"{path}: {cause}; set array.sample_rate")
     if audio.silent and len(example.events):
         yield Problem("error", f"{path}: is digital silence, but has labels")
     if audio.dead_channels:

@@ -7,13 +7,13 @@ import numpy as np
 
 from keras_seld.corpus.loading import Example, Problem
 from keras_seld.features import FRAMES_PER_LABEL
-from keras_seld.geometry import DIPOLE_AXES, angle_degrees, normalize, to_cartesian, to_polar
+from keras_seld.geometry import angle_degrees, normalize, to_cartesian, to_polar
 
 _FRAMES_PER_RECORDING = 100
 _FEWEST_FRAMES = 10
 _FEWEST_FRAMES_IN_A_PART = 60
 _FEWEST_DIRECTIONS_IN_A_PART = 5
-_WEAKEST_INTENSITY = 0.1
+_SHORTEST_VECTOR = 0.1
 _SUSPECT_DEGREES = 20
 _WRONG_DEGREES = 45
 
@@ -35,7 +35,7 @@ _CAUSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 def check_directions(examples: Sequence[Example]) -> tuple[float | None, list[Problem]]:
-    """Compare labels with the intensity vector, in frames where one source is active.
+    """Compare labels with the directions in the features, in frames where one source is active.
 
     Each dataset is judged as a whole and, if it passes, room by room or else file by file.
 
@@ -48,12 +48,15 @@ def check_directions(examples: Sequence[Example]) -> tuple[float | None, list[Pr
         part = recording.name if recording.room is None else f"room {recording.room}"
         datasets[str(recording.dataset)][part].append(_labelled_and_heard(example))
 
+    certain = not any(example.audio.kind.array for example in examples)  # delays are less sure
     problems, everything = [], [np.empty((0, 2, 3))]
     for dataset, parts in datasets.items():
         pairs = {part: np.concatenate(found) for part, found in parts.items()}
         whole = np.concatenate(list(pairs.values()))
         everything.append(whole)
-        found = list(_judge(dataset, whole, certain=True)) if len(whole) >= _FEWEST_FRAMES else []
+        found = (
+            list(_judge(dataset, whole, certain=certain)) if len(whole) >= _FEWEST_FRAMES else []
+        )
         for part, some in pairs.items() if not found else ():
             if len(some) >= _FEWEST_FRAMES_IN_A_PART:
                 variety = len(np.unique(some[:, 0].round(1), axis=0))
@@ -70,10 +73,11 @@ def _labelled_and_heard(example: Example) -> np.ndarray:
     frames, rows, counts = np.unique(events.frame, return_index=True, return_counts=True)
     rows = rows[(counts == 1) & (frames < example.audio.label_frames)]
     rows = rows[:: max(len(rows) // _FRAMES_PER_RECORDING, 1)]
+    if not len(rows):
+        return np.empty((0, 2, 3))
     feature_frames = events.frame[rows, None] * FRAMES_PER_LABEL + np.arange(FRAMES_PER_LABEL)
-    intensity = example.audio.planes(feature_frames)[:, :, 4:].mean(axis=(1, 3))
-    heard = intensity[:, np.argsort(DIPOLE_AXES)]
-    clear = np.linalg.norm(heard, axis=-1) >= _WEAKEST_INTENSITY
+    heard = example.audio.kind.heard_from(example.audio.planes(feature_frames))
+    clear = np.linalg.norm(heard, axis=-1) >= _SHORTEST_VECTOR
     return np.stack([events.direction[rows], normalize(heard)], axis=1)[clear]
 
 

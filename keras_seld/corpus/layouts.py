@@ -18,7 +18,7 @@ SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 _SPLIT_FOLDERS: dict[Split, str] = {
     "train": r"dev-train(-.*)?|train(ing)?",
     "validation": r"dev-val(-.*)?|val(id|idation)?",
-    "test": r"dev-test(-.*)?|test(ing)?|eval(uation)?|foa_eval",
+    "test": r"dev-test(-.*)?|test(ing)?|eval(uation)?|(foa|mic)_eval",
 }
 _FOA_FOLDER = re.compile(r"foa(_dev|_eval)?", re.IGNORECASE)
 _MIC_FOLDER = re.compile(r"mic(_dev|_eval)?", re.IGNORECASE)
@@ -62,8 +62,8 @@ def fold_number(name: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def find_audio(folder: Path) -> list[Path]:
-    """The audio files at any depth; where there is a DCASE `foa` tree, not its `mic` twin."""
+def find_audio(folder: Path, *, capsules: bool = False) -> list[Path]:
+    """The audio files at any depth. Of DCASE's twin trees, `foa`, or for `capsules` `mic`."""
 
     def under(pattern: re.Pattern[str], path: Path) -> bool:
         return any(map(pattern.fullmatch, path.relative_to(folder).parent.parts))
@@ -71,8 +71,9 @@ def find_audio(folder: Path) -> list[Path]:
     files = find_files(folder, AUDIO_SUFFIXES)
     if not files:
         raise SELDError(f"{folder}: no audio files (WAV, FLAC, Ogg and the like)")
-    if any(under(_FOA_FOLDER, path) for path in files):
-        return [path for path in files if not under(_MIC_FOLDER, path)]
+    wanted, twin = (_MIC_FOLDER, _FOA_FOLDER) if capsules else (_FOA_FOLDER, _MIC_FOLDER)
+    if any(under(wanted, path) for path in files):
+        return [path for path in files if not under(twin, path)]
     return files
 
 
@@ -80,19 +81,30 @@ def label_path(audio: Path) -> Path:
     """Where the labels of a recording belong: in the mirrored `metadata` tree, or beside it."""
     beside = Path(os.path.abspath(audio)).with_suffix(".csv")  # noqa: PTH100, keeps links
     for folder in beside.parents:
-        if _FOA_FOLDER.fullmatch(folder.name):
+        if _FOA_FOLDER.fullmatch(folder.name) or _MIC_FOLDER.fullmatch(folder.name):
             mirrored = folder.with_name(f"metadata{folder.name[3:]}") / beside.relative_to(folder)
             return mirrored if mirrored.parent.is_dir() else beside
     return beside
 
 
-def find_recordings(dataset: Path) -> tuple[list[Recording], list[Path]]:
+def audio_twins(folder: Path) -> list[Path]:
+    """The folders of recordings that a folder in a `metadata` tree mirrors."""
+    folder = folder.resolve()
+    return [
+        tree.with_name(kind + tree.name.removeprefix("metadata")) / folder.relative_to(tree)
+        for tree in (folder, *folder.parents)
+        if re.fullmatch(r"metadata(_dev|_eval)?", tree.name)
+        for kind in ("foa", "mic")
+    ]
+
+
+def find_recordings(dataset: Path, *, capsules: bool = False) -> tuple[list[Recording], list[Path]]:
     """The recordings of a dataset, and the label files that belong to none.
 
     Labels have the name of their recording. They lie beside it, in the mirrored `metadata` tree,
     or anywhere in the dataset if no other recording or label file has that name.
     """
-    audio_files = find_audio(dataset)
+    audio_files = find_audio(dataset, capsules=capsules)
     labels, namesakes = defaultdict(list), defaultdict(list)
     for path in find_label_files(dataset):
         labels[path.stem.casefold()].append(path)

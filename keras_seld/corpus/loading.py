@@ -9,12 +9,15 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from keras_seld.arrays import holds_capsules
 from keras_seld.config import Config, class_key
 from keras_seld.corpus.cache import CachedAudio, FeatureCache
 from keras_seld.corpus.layouts import SPLITS, Recording, Split, find_recordings, label_path
 from keras_seld.corpus.splits import assign_splits, hold_out
 from keras_seld.errors import SELDError
 from keras_seld.events import Events
+from keras_seld.features import feature_set
+from keras_seld.io.array_file import ARRAY_FILE, find_array
 from keras_seld.io.classes import are_numbered, class_names, class_positions, find_classes
 from keras_seld.io.files import PathLike
 from keras_seld.io.labels import read_label_files
@@ -51,7 +54,7 @@ class Corpus:
     def split(self, name: Split) -> list[Example]:
         return [example for example in self.examples if example.split == name]
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, *, distances: bool = False) -> str:
         """A digest of all that training sees, which does not depend on where the files lie."""
         digest = hashlib.sha256()
         for example in self.examples:
@@ -59,6 +62,7 @@ class Corpus:
             digest.update(f"{example.split} {example.audio.label_frames}".encode())
             for column in (events.frame, events.class_index, events.direction.round(4) + 0.0):
                 digest.update(column.tobytes())
+            digest.update(events.distance_metres.tobytes() * distances)
             digest.update(example.audio.digest.encode())
         return digest.hexdigest()
 
@@ -71,13 +75,34 @@ def dataset_paths(datasets: Datasets) -> list[Path]:
     return list(dict.fromkeys(Path(path).expanduser().resolve() for path in given))
 
 
+def with_datasets(config: Config, datasets: Datasets) -> Config:
+    """The config with these datasets, and with the array that they state, unless it has its own."""
+    roots = dataset_paths(datasets)
+    config = config.updated(data={"datasets": list(map(str, roots))})
+    stated = next(filter(None, map(find_array, roots)), None)
+    if stated and (config.array or not ("array" in config.model_fields_set or config.channels)):
+        own = config.array.model_dump(exclude_unset=True) if config.array else {}
+        return config.updated(array=stated.model_dump(exclude_unset=True) | own)
+    return config
+
+
 def load_corpus(datasets: Datasets, config: Config, splits: Collection[Split] = SPLITS) -> Corpus:
     """Read labels and cache features. No file of another split than those named is opened."""
     roots = dataset_paths(datasets)
     cache = FeatureCache(config.data.cache_dir)
     recordings, problems = [], []
     for root in roots:
-        found, orphans = find_recordings(root)
+        stated = find_array(root)
+        if stated and not holds_capsules(config.channels) and not (root / "foa_dev").is_dir():
+            raise SELDError(
+                f"{root}: is from a microphone array, but the model takes ambisonics; "
+                "convert a tetrahedral one with --channels tetrahedral"
+            )
+        if config.array and stated and not config.array.same_device(stated):
+            raise SELDError(
+                f"{root / ARRAY_FILE}: is another array than that of the model or config"
+            )
+        found, orphans = find_recordings(root, capsules=holds_capsules(config.channels))
         recordings += found
         problems += [Problem("warning", f"{path}: labels with no recording") for path in orphans]
     assigned = assign_splits(recordings, config.split)
@@ -87,14 +112,20 @@ def load_corpus(datasets: Datasets, config: Config, splits: Collection[Split] = 
     labels: dict[Path, Events | SELDError] = {}
     for root, own in own_classes.items():
         paths = dict.fromkeys(r.labels for r in wanted if r.dataset == root and r.labels)
-        labels |= read_label_files(paths, classes=own, label_format=config.data.label_format)
+        labels |= read_label_files(
+            paths,
+            classes=own,
+            label_format=config.data.label_format,
+            distance_unit=config.data.distance_unit,
+            need_unit=config.model.distance,
+        )
     positions = {
         root: class_positions(own, classes, owner=root) for root, own in own_classes.items()
     }
 
     def load_audio(recording: Recording) -> CachedAudio | SELDError:
         try:
-            return cache.load(recording.audio, config.data.channels)
+            return cache.load(recording.audio, config.channels, feature_set(config.array))
         except SELDError as error:
             return error
 
@@ -105,8 +136,9 @@ def load_corpus(datasets: Datasets, config: Config, splits: Collection[Split] = 
         events = labels[recording.labels] if recording.labels else _no_labels(recording)
         if isinstance(events, Events) and isinstance(audio, CachedAudio):
             events = events.replace(class_index=positions[recording.dataset][events.class_index])
+            events = events.on_the_horizon() if config.array and config.array.flat else events
             examples.append(Example(recording, assigned[recording], events, audio))
-        elif recording.labels or "foa_eval" not in recording.audio.parts:
+        elif recording.labels or {"foa_eval", "mic_eval"}.isdisjoint(recording.audio.parts):
             faults = [part for part in (audio, events) if isinstance(part, SELDError)]
             problems += [Problem("error", str(fault)) for fault in faults]
 

@@ -107,7 +107,11 @@ def _selects(rule: Selection, recording: Recording) -> bool:
 
 def _refuse_unmarked_folds(recordings: Sequence[Recording]) -> None:
     """A flat `foa_dev`, as in 2020, holds a test fold, and nothing in it says which."""
-    flat = [r for r in recordings if r.audio.parent.name == "foa_dev" and r.fold is not None]
+    flat = [
+        r
+        for r in recordings
+        if r.audio.parent.name in ("foa_dev", "mic_dev") and r.fold is not None
+    ]
     if len(folds := sorted({r.fold for r in flat if r.fold is not None})) > 1:
         raise SELDError(
             f"{flat[0].audio.parent} holds the folds {listed(folds)}, and no folder says which is "

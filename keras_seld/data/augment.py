@@ -5,30 +5,24 @@ from functools import cache
 import numpy as np
 from numpy.random import Generator
 
+from keras_seld.accdoa import turn_tracks
+from keras_seld.arrays import Swap
 from keras_seld.data.clips import Clip
 from keras_seld.features import MEL_BANDS, NEUTRAL_DB, SILENCE_DB
-from keras_seld.geometry import SYMMETRIES, channel_matrix
 
 NEPERS_PER_DB = np.float32(np.log(10) / 10)
-_BANDS = np.arange(MEL_BANDS)
-_COSINES = np.cos(np.outer(np.arange(1, 7), (_BANDS + 0.5) * np.pi / MEL_BANDS))
-_NEUTRAL = np.repeat(np.array([NEUTRAL_DB, 0], np.float32), [4, 3])[:, None]
+_CURVE_TERMS = 6
 
 
-def swap_channels(clip: Clip, symmetry: int) -> None:
-    """Turn or mirror the scene by one of the 16 symmetries."""
-    order, signs = _plane_swap(symmetry)
-    clip.planes = clip.planes[:, order]
-    for plane in np.flatnonzero(signs < 0):
-        np.negative(clip.planes[:, plane], clip.planes[:, plane])
-    clip.targets = (clip.targets.reshape(-1, 3) @ SYMMETRIES[symmetry].T).reshape(
-        clip.targets.shape
-    )
+def swap_channels(clip: Clip, swap: Swap) -> None:
+    """Turn or mirror the scene by one of the microphone's symmetries."""
+    clip.planes = clip.kind.swapped(clip.planes, swap)
+    clip.targets = turn_tracks(clip.targets, swap.rotation)
 
 
-def smooth_curve(rng: Generator, deviation_db: float) -> np.ndarray:
+def smooth_curve(rng: Generator, deviation_db: float, bands: int) -> np.ndarray:
     """(bands,): a random frequency response with the given standard deviation."""
-    return rng.normal(0, deviation_db * (2 / len(_COSINES)) ** 0.5, len(_COSINES)) @ _COSINES
+    return rng.normal(0, deviation_db * (2 / _CURVE_TERMS) ** 0.5, _CURVE_TERMS) @ _cosines(bands)
 
 
 def amplify(clip: Clip, gain_db: np.ndarray | float) -> None:
@@ -43,36 +37,40 @@ def amplify(clip: Clip, gain_db: np.ndarray | float) -> None:
 
 
 def miscalibrate(clip: Clip, rng: Generator, deviation_db: float) -> None:
-    """Give the dipoles the errors of a real microphone: some in common, some each its own."""
-    gains = np.zeros((4, MEL_BANDS), np.float32)
-    gains[1:] = rng.normal(0, deviation_db) + smooth_curve(rng, deviation_db)
-    gains[1:] += [
-        rng.normal(0, deviation_db / 2) + smooth_curve(rng, deviation_db / 2) for _ in "yzx"
-    ]
+    """Give the channels the errors of a real microphone. The dipoles have some in common."""
+    bands = clip.kind.bands
+
+    def error(deviation_db: float) -> np.ndarray:
+        return rng.normal(0, deviation_db) + smooth_curve(rng, deviation_db, bands)
+
+    if clip.kind.array:  # gains leave the phases alone
+        amplify(clip, np.array([error(deviation_db) for _ in range(4)]))
+        return
+    gains = np.zeros((4, bands), np.float32)
+    gains[1:] = error(deviation_db) + [error(deviation_db / 2) for _ in "yzx"]
     amplify(clip, gains)
     energy = (1 + (10 ** (gains[1:] / 10)).mean(axis=0)) / 2
-    np.multiply(clip.intensity, 10 ** (gains[1:] / 20) / energy, out=clip.intensity)
+    np.multiply(clip.spatial, 10 ** (gains[1:] / 20) / energy, out=clip.spatial)
 
 
 def warp_frequencies(clip: Clip, rng: Generator, share: float) -> None:
-    """Stretch the mel axis by up to ±share, and shift it by up to ±25 * share bands."""
-    bands = _BANDS * (1 + rng.uniform(-share, share)) + 25 * rng.uniform(-share, share)
-    clip.planes = clip.planes.take(np.rint(bands).astype(int), axis=2, mode="clip")
+    """Stretch the frequency axis by up to ±share, and shift it by up to ±25 * share bands."""
+    stretch, shift = 1 + rng.uniform(-share, share), 25 * rng.uniform(-share, share)
+    bands = np.rint(np.arange(clip.kind.bands) * stretch + shift).astype(int)
+    clip.by_band[:] = clip.by_band.take(bands, axis=2, mode="clip")
 
 
-def add_sound(clip: Clip, planes: np.ndarray) -> None:
-    """Mix in other audio: powers add, and intensities blend by energy."""
-    ours, theirs = np.exp(clip.levels * NEPERS_PER_DB), np.exp(planes[:, :4] * NEPERS_PER_DB)
-    our_energy, their_energy = (3 * p[:, 0] + p[:, 1] + p[:, 2] + p[:, 3] for p in (ours, theirs))
-    share = their_energy / (our_energy + their_energy)
-    np.add(clip.intensity, (planes[:, 4:] - clip.intensity) * share[:, None], out=clip.intensity)
-    ours += theirs
-    np.multiply(np.log(ours, out=ours), 1 / NEPERS_PER_DB, out=clip.levels)
+def add_sound(clip: Clip, other: Clip) -> None:
+    """Mix in other audio: powers add, and the spatial planes blend."""
+    powers = np.stack([clip.levels, other.levels])
+    np.exp(np.multiply(powers, NEPERS_PER_DB, out=powers), out=powers)
+    clip.kind.blend(clip.spatial, other.spatial, powers)
+    np.multiply(np.log(powers[0] + powers[1]), 1 / NEPERS_PER_DB, out=clip.levels)
 
 
 def mix(clip: Clip, other: Clip) -> None:
     """Mix in another clip with its labels. Its sources take the tracks that are still free."""
-    add_sound(clip, other.planes)
+    add_sound(clip, other)
     sources = np.concatenate([clip.targets, other.targets], axis=2)
     absent = np.einsum("...i,...i->...", sources, sources) == 0
     order = np.argsort(absent, axis=-1, kind="stable")[..., : clip.targets.shape[2]]
@@ -81,12 +79,14 @@ def mix(clip: Clip, other: Clip) -> None:
 
 
 def mask_frequencies(clip: Clip, rng: Generator, most_bands: int) -> None:
-    """SpecAugment's frequency mask."""
-    clip.planes[:, :, _random_span(rng, most_bands, MEL_BANDS)] = _NEUTRAL
+    """SpecAugment's frequency mask. Its width counts in 64ths of the frequency axis."""
+    bands = clip.kind.bands
+    span = _random_span(rng, most_bands * bands // MEL_BANDS, bands)
+    clip.by_band[:, :, span] = _neutral(clip.by_band)[:, None]
 
 
 def mask_time(clip: Clip, rng: Generator, most_frames: int) -> None:
-    clip.planes[_random_span(rng, most_frames, len(clip.planes))] = _NEUTRAL
+    clip.planes[_random_span(rng, most_frames, len(clip.planes))] = _neutral(clip.planes)[:, None]
 
 
 def mask_grid(clip: Clip, rng: Generator, period: tuple[int, int], ratio: float) -> None:
@@ -94,9 +94,14 @@ def mask_grid(clip: Clip, rng: Generator, period: tuple[int, int], ratio: float)
     unit = rng.integers(min(period), max(period) + 1)
     frames, bands = (
         np.flatnonzero((np.arange(size) + rng.integers(unit)) % unit < round(ratio * unit))
-        for size in (len(clip.planes), MEL_BANDS)
+        for size in (len(clip.planes), clip.kind.bands)
     )
-    clip.planes[frames[:, None], :, bands] = _NEUTRAL[:, 0]
+    clip.by_band[frames[:, None], :, bands] = _neutral(clip.by_band)
+
+
+def _neutral(planes: np.ndarray) -> np.ndarray:
+    """For each plane, what a model scales to zero."""
+    return np.float32(NEUTRAL_DB) * (np.arange(planes.shape[1]) < 4)
 
 
 def _random_span(rng: Generator, longest: int, size: int) -> slice:
@@ -106,8 +111,5 @@ def _random_span(rng: Generator, longest: int, size: int) -> slice:
 
 
 @cache
-def _plane_swap(symmetry: int) -> tuple[np.ndarray, np.ndarray]:
-    """Which plane each plane comes from, and its sign."""
-    matrix = channel_matrix(SYMMETRIES[symmetry])
-    channels = np.abs(matrix).argmax(axis=1)
-    return np.r_[channels, channels[1:] + 3], np.r_[np.ones(4), matrix.sum(axis=1)[1:]]
+def _cosines(bands: int) -> np.ndarray:
+    return np.cos(np.outer(np.arange(_CURVE_TERMS) + 1, (np.arange(bands) + 0.5) * np.pi / bands))

@@ -6,17 +6,16 @@ from functools import lru_cache
 import numpy as np
 from numpy.random import Generator
 
+from keras_seld.arrays import channel_swaps
 from keras_seld.config import AugmentSettings, Config
-from keras_seld.corpus.cache import planes_to_features
 from keras_seld.corpus.loading import Example
 from keras_seld.data import augment
 from keras_seld.data.clips import Clip, cut_clip
 from keras_seld.data.noise import add_noise
-from keras_seld.features import FRAMES_PER_LABEL, MEL_BANDS, PLANES
-from keras_seld.geometry import SYMMETRIES
+from keras_seld.features import FRAMES_PER_LABEL
 
 Batch = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""Features (batch, 5n, 64, 7), targets (batch, n, classes, tracks, 3), weights (batch, n)."""
+"""Features (batch, 5n, bands, planes), targets (batch, n, classes, tracks, axes), and weights."""
 
 _UNAUGMENTED = AugmentSettings(random_crops=False, channel_swaps=False)
 _MIX_DEVIATION_DB = 4.0
@@ -26,7 +25,8 @@ class Batches:
     """The batches of an epoch, which has as many clips as it takes to cover the examples once.
 
     For training, clips are shuffled and augmented, and further clips fill the last batch.
-    Otherwise they come in order as they are, and clips of weight 0 fill it.
+    Otherwise they come in order as they are, and clips of weight 0 fill it. With `shard`
+    (index, count), each batch holds only that part of its rows.
     """
 
     def __init__(
@@ -36,13 +36,17 @@ class Batches:
         *,
         classes: int,
         tracks: int,
+        distance: bool = False,
         training: bool = True,
+        shard: tuple[int, int] = (0, 1),
     ) -> None:
         self.settings = config.augment if training else _UNAUGMENTED
-        self._examples = examples
+        self.kind = examples[0].audio.kind
+        self._examples, self._distance = examples, distance
         self._training = training
         self._seed = config.seed
         self._size = config.training.batch_size
+        self._rows = np.array_split(range(self._size), shard[1])[shard[0]]
         self._frames, self._classes, self._tracks = config.data.clip_label_frames, classes, tracks
         self._clips = [
             (index, start)
@@ -53,9 +57,9 @@ class Batches:
     @property
     def shapes(self) -> tuple[tuple[int, ...], ...]:
         return (
-            (self._size, self._frames * FRAMES_PER_LABEL, MEL_BANDS, PLANES),
-            (self._size, self._frames, self._classes, self._tracks, 3),
-            (self._size, self._frames),
+            (len(self._rows), self._frames * FRAMES_PER_LABEL, self.kind.bands, self.kind.planes),
+            (len(self._rows), self._frames, self._classes, self._tracks, 3 + self._distance),
+            (len(self._rows), self._frames),
         )
 
     def __len__(self) -> int:
@@ -64,12 +68,12 @@ class Batches:
     def batch(self, epoch: int, index: int) -> Batch:
         features, targets, weights = (np.empty(shape, np.float32) for shape in self.shapes)
         count = len(self._clips)
-        for row, position in enumerate(range(index * self._size, (index + 1) * self._size)):
+        for row, position in enumerate((index * self._size + self._rows).tolist()):
             number = position % count
             if self._training:
                 number = _shuffled(self._seed, epoch, count)[number]
             clip = self._augmented(number, np.random.default_rng([self._seed, 1, epoch, position]))
-            planes_to_features(clip.planes, out=features[row])
+            self.kind.to_features(clip.planes, out=features[row])
             targets[row] = clip.targets
             weights[row] = clip.weights * (self._training or position < count)
         return features, targets, weights
@@ -112,13 +116,15 @@ class Batches:
             label_frames=self._frames,
             classes=self._classes,
             tracks=self._tracks,
+            distance=self._distance,
         )
         if settings.channel_swaps:
-            augment.swap_channels(clip, int(rng.integers(len(SYMMETRIES))))
+            swaps = channel_swaps(self.kind.array)
+            augment.swap_channels(clip, swaps[rng.integers(len(swaps))])
         if settings.frequency_warp:
             augment.warp_frequencies(clip, rng, settings.frequency_warp)
         if settings.gain_db or settings.equalizer_db:
-            curve = augment.smooth_curve(rng, settings.equalizer_db)
+            curve = augment.smooth_curve(rng, settings.equalizer_db, self.kind.bands)
             augment.amplify(clip, curve + rng.normal(0, settings.gain_db))
         return clip
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from keras_seld.accdoa import encode_targets
 from keras_seld.corpus.loading import Example
-from keras_seld.features import FRAMES_PER_LABEL, MEL_BANDS, PLANES, SILENCE_DB
+from keras_seld.features import FOA, FRAMES_PER_LABEL, SILENCE_DB, FeatureSet
 
 
 @dataclass
@@ -14,26 +14,33 @@ class Clip:
     """Augmentations change a clip in place.
 
     Attributes:
-        planes: (feature frames, 7, bands): four of dB, three of intensity within ±1.
-        targets: (label frames, classes, tracks, 3).
+        planes: (feature frames, planes, bands): four of dB, then spatial ones within ±1.
+        targets: (label frames, classes, tracks, axes).
         weights: (label frames,): 0 where the recording had ended, else 1.
+        kind: Of the features.
     """
 
     planes: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
+    kind: FeatureSet = FOA
 
     @property
     def levels(self) -> np.ndarray:
         return self.planes[:, :4]
 
     @property
-    def intensity(self) -> np.ndarray:
+    def spatial(self) -> np.ndarray:
         return self.planes[:, 4:]
 
+    @property
+    def by_band(self) -> np.ndarray:
+        """The planes whose last axis is frequency."""
+        return self.planes if self.kind.spatial_is_by_band else self.levels
 
-def silent_planes(feature_frames: int) -> np.ndarray:
-    planes = np.zeros((feature_frames, PLANES, MEL_BANDS), np.float32)
+
+def silent_planes(feature_frames: int, kind: FeatureSet = FOA) -> np.ndarray:
+    planes = np.zeros((feature_frames, kind.planes, kind.bands), np.float32)
     planes[:, :4] = SILENCE_DB
     return planes
 
@@ -45,6 +52,7 @@ def cut_clip(
     label_frames: int,
     classes: int,
     tracks: int,
+    distance: bool = False,
     speed: float = 1.0,
 ) -> Clip:
     """The clip that begins at a label frame, padded with silence after the recording's end.
@@ -63,7 +71,7 @@ def cut_clip(
     )
     planes = example.audio.planes(frames)
     if missing := label_frames * FRAMES_PER_LABEL - len(planes):
-        planes = np.concatenate([planes, silent_planes(missing)])
+        planes = np.concatenate([planes, silent_planes(missing, example.audio.kind)])
     first = int(start)
     span = encode_targets(
         example.events,
@@ -71,7 +79,9 @@ def cut_clip(
         label_frames=labels.max(initial=first) - first + 1,
         classes=classes,
         tracks=tracks,
+        distance=distance,
     )
     targets = np.zeros((label_frames, *span.shape[1:]), np.float32)
     targets[: len(labels)] = span[labels - first]
-    return Clip(planes, targets, (np.arange(label_frames) < len(labels)).astype(np.float32))
+    weights = (np.arange(label_frames) < len(labels)).astype(np.float32)
+    return Clip(planes, targets, weights, example.audio.kind)

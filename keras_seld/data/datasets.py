@@ -88,12 +88,20 @@ def load_split(
         raise SELDError(f"split must be one of {listed(SPLITS)}, not {split!r}")
     config = config or Config.for_model(model.name)
     if output_layer(model) is not None:
-        classes = describe(model).classes
-        config = config.updated(classes=len(classes) if are_numbered(classes) else classes)
+        info = describe(model)
+        config = config.updated(
+            classes=len(info.classes) if are_numbered(info.classes) else info.classes,
+            array=info.array,
+            model={"distance": info.distance},
+        )
     corpus = load_checked(datasets, config, [split] if split == "test" else SPLITS[:2])
     if not (examples := corpus.split(split)):
         raise SELDError(f"the {split} split has no recordings")
-    return examples, with_output(model, corpus.classes), config
+    return (
+        examples,
+        with_output(model, corpus.classes, array=config.array, distance=config.model.distance),
+        config,
+    )
 
 
 def _batches(
@@ -102,7 +110,12 @@ def _batches(
     examples, model, config = load_split(datasets, model, split, config)
     info = describe(model)
     return Batches(
-        examples, config, classes=len(info.classes), tracks=info.tracks, training=split == "train"
+        examples,
+        config,
+        classes=len(info.classes),
+        tracks=info.tracks,
+        distance=info.distance,
+        training=split == "train",
     )
 
 
@@ -119,7 +132,7 @@ def _tf_batches(batches: Batches, steps: "tf.data.Dataset") -> "tf.data.Dataset"
     if batches.settings.masks == "tfio":
         from keras_seld.data.tfio_masks import with_tfio_masks
 
-        dataset = with_tfio_masks(dataset, batches.settings)
+        dataset = with_tfio_masks(dataset, batches.settings, batches.kind)
     return dataset.prefetch(2)
 
 

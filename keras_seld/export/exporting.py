@@ -12,12 +12,11 @@ from typing import Annotated, Literal
 import keras
 from pydantic import Field
 
+from keras_seld.arrays import Channels, ChannelsSetting
 from keras_seld.errors import SELDError
 from keras_seld.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.export.sample_audio import generated_windows, recorded_windows
 from keras_seld.export.verification import ExportReport, verify
-from keras_seld.features import SAMPLE_RATE
-from keras_seld.geometry import ChannelOrder
 from keras_seld.inference.runners import KerasRunner, SavedModelRunner, TFLiteRunner
 from keras_seld.io.bundled import model_path
 from keras_seld.io.files import PathLike, atomic_output, refuse_to_replace
@@ -32,8 +31,8 @@ class ExportRequest(Settings):
     quantize: Literal["float16", "int8"] | None
     calibration: tuple[Path, ...]
     window_seconds: Annotated[float, Field(ge=0.1, le=120)] | None
-    sample_rate: Annotated[int, Field(ge=8000, le=192_000, multiple_of=50)]
-    channels: ChannelOrder
+    sample_rate: Annotated[int, Field(ge=8000, le=192_000, multiple_of=50)] | None
+    channels: ChannelsSetting | None
 
 
 def export_model(
@@ -43,8 +42,8 @@ def export_model(
     quantize: Literal["float16", "int8"] | None = None,
     calibration: PathLike | Sequence[PathLike] = (),
     window_seconds: float | None = None,
-    sample_rate: int = SAMPLE_RATE,
-    channels: ChannelOrder = "ambix",
+    sample_rate: int | None = None,
+    channels: Channels | None = None,
     overwrite: bool = False,
 ) -> ExportReport:
     """Write a model that takes the raw waveform and gives merged detections.
@@ -55,10 +54,11 @@ def export_model(
         model: A Keras model of any backend and precision, a `.keras` file, or a bundled name.
         path: Ends in `.tflite` for TFLite, or has no suffix for a SavedModel folder.
         quantize: For TFLite. "int8" without calibration audio quantises the weights only.
-        calibration: Typical AmbiX recordings, or folders of them. They also serve for the check.
+        calibration: Typical recordings or folders of them, which also serve for the check. They
+            are AmbiX, unless the input is an array's signals.
         window_seconds: The fixed length of the input; by default that of the training clips.
-        sample_rate: Of the input, in Hz. Resampling to 24 kHz is built in.
-        channels: The channel order of the input.
+        sample_rate: Of the input, in Hz; by default 24 kHz, or the array's. Resampling is built in.
+        channels: What the input of an ambisonic model holds, as for `predict`; by default AmbiX.
         overwrite: Whether to replace an earlier export.
     """
     request = ExportRequest.parse(
@@ -90,14 +90,15 @@ def export_on_tensorflow(model: keras.Model, request: ExportRequest) -> ExportRe
     if request.window_seconds:
         frames = round(request.window_seconds * LABEL_FRAMES_PER_SECOND)
         source.info = source.info.model_copy(update={"window_label_frames": frames})
+    source.info.reads_as(request.channels)  # refuses those of another microphone
     weights_only = request.quantize == "int8" and not request.calibration
     precision = (
         "int8 weights only, for want of calibration audio" if weights_only else request.quantize
     )
     info = source.info.model_copy(
         update={
-            "sample_rate": request.sample_rate,
-            "channels": request.channels,
+            "sample_rate": request.sample_rate or (source.info.array or source.info).sample_rate,
+            "channels": request.channels or source.info.channels,
             "precision": precision or "float32",
         }
     )
@@ -109,7 +110,9 @@ def export_on_tensorflow(model: keras.Model, request: ExportRequest) -> ExportRe
         else:
             write_saved_model(model, info, draft)
         exported = TFLiteRunner(draft, threads=1) if draft.is_file() else SavedModelRunner(draft)
-        report = verify(exported, source, windows, draft=draft, path=request.path)
+        report = verify(
+            exported, source, windows, quantize=request.quantize, draft=draft, path=request.path
+        )
         del exported  # Windows cannot move a file that is open
     return report
 

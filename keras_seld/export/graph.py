@@ -7,26 +7,29 @@ import tensorflow as tf
 from keras import ops
 
 from keras_seld.accdoa import merge_tracks, smooth_tracks, split_tracks
-from keras_seld.export.resampling import resample
+from keras_seld.arrays import Tetrahedral
+from keras_seld.export.filtering import from_a_format, resample
 from keras_seld.features import SAMPLE_RATE
 from keras_seld.geometry import TO_AMBIX
-from keras_seld.layers import FoaFeatures
+from keras_seld.layers.features import WaveformFeatures
 from keras_seld.model_spec import INFO_FILE, ModelInfo
 
 
 class Detector(tf.Module):
-    """Waveform (1, samples, 4) to `directions`, `confidences` and `accdoa`."""
+    """Waveform (1, samples, 4) to `directions`, `confidences`, `accdoa` and any `distances`."""
 
     def __init__(self, model: keras.Model, info: ModelInfo) -> None:
         super().__init__()
-        features = FoaFeatures()
+        features = WaveformFeatures(info.array)
 
         def detect(waveform: tf.Tensor) -> dict[str, tf.Tensor]:
             with tf.name_scope("front_end"):
-                if info.channels != "ambix":
-                    waveform = ops.matmul(waveform, TO_AMBIX[info.channels])
+                if info.channels in ("fuma", "n3d"):
+                    waveform = ops.matmul(waveform, TO_AMBIX[str(info.channels)])
                 if info.sample_rate != SAMPLE_RATE:
                     waveform = resample(waveform, info.sample_rate)
+                if isinstance(info.channels, Tetrahedral):
+                    waveform = from_a_format(waveform, info.channels)
                 planes = features(waveform)
             with tf.name_scope("network"):
                 accdoa = model(planes, training=False)
@@ -34,12 +37,8 @@ class Detector(tf.Module):
                 layout = {"classes": len(info.classes), "tracks": info.tracks}
                 tracks = split_tracks(accdoa[0], **layout, ops=ops)
                 tracks = smooth_tracks(tracks, info.smoothing_frames, ops)
-                directions, confidences = merge_tracks(tracks, info.thresholds, ops)
-                return {
-                    "directions": directions[None],
-                    "confidences": confidences[None],
-                    "accdoa": accdoa,
-                }
+                merged = merge_tracks(tracks, info.thresholds, ops)
+                return {name: values[None] for name, values in merged.items()} | {"accdoa": accdoa}
 
         self.weights = [variable.value for variable in model.variables]
         waveform = tf.TensorSpec((1, info.window_samples, 4), tf.float32, "waveform")

@@ -16,7 +16,7 @@ from tensorflow.lite.python.convert import mlir_quantize
 from tensorflow.lite.tools import flatbuffer_utils
 
 _FRONT_OR_BACK = re.compile(rb"front_end/|decoding/|/scaling/|/invariants/")
-_NEEDS_FLOAT = re.compile(rb"conformer_\d+/(\w+/)?norm/|/accdoa/|gru|lstm|rnn|/while")
+_NEEDS_FLOAT = re.compile(rb"conformer_\d+/(\w+/)?norm/|/accdoa/|/distance/|gru|lstm|rnn|/while")
 _OPERATOR = schema.BuiltinOperator
 _WEIGHTED = (_OPERATOR.CONV_2D, _OPERATOR.DEPTHWISE_CONV_2D, _OPERATOR.FULLY_CONNECTED)
 _FEWEST_WEIGHTS = 1024

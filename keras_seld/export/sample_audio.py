@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import soxr
 
+from keras_seld.acoustics import from_one, microphone
 from keras_seld.corpus.layouts import Recording, find_audio
 from keras_seld.errors import SELDError
 from keras_seld.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.features import SAMPLE_RATE
-from keras_seld.geometry import FROM_AMBIX, normalize, plane_wave_gains
+from keras_seld.geometry import FROM_AMBIX, normalize
 from keras_seld.inference.windows import read_spans
-from keras_seld.io.audio import Audio, resample_blocks
+from keras_seld.io.audio import Audio
 from keras_seld.model_spec import ModelInfo
 from keras_seld.synthesis.generated import BUILT_IN_SOUNDS
 
@@ -20,11 +22,14 @@ _GENERATED_WINDOWS = 4
 
 
 def recorded_windows(places: Sequence[Path], info: ModelInfo) -> list[np.ndarray]:
-    """About five minutes of windows, spread over AmbiX files and folders but not test folders."""
+    """About five minutes of windows, spread over files and folders but not test folders."""
     files = []
     for place in places:
         if place.is_dir():
-            found = (Recording(place, audio, None) for audio in find_audio(place))
+            found = (
+                Recording(place, audio, None)
+                for audio in find_audio(place, capsules=bool(info.capsules))
+            )
             files += [recording.audio for recording in found if recording.folder_split != "test"]
         else:
             files.append(place)
@@ -33,7 +38,7 @@ def recorded_windows(places: Sequence[Path], info: ModelInfo) -> list[np.ndarray
     wanted = max(_CALIBRATION_SECONDS * LABEL_FRAMES_PER_SECOND // info.window_label_frames, 4)
     files = files[:: -(-len(files) // wanted)]
     windows = []
-    for audio in map(Audio, files):
+    for audio in (Audio(file, channels=info.reads_as(None)) for file in files):
         latest = max(audio.label_frames - info.window_label_frames, 0)
         count = min(wanted // len(files), latest // info.window_label_frames + 1)
         starts = ((np.arange(count) + 0.5) * latest / count).astype(int) * info.label_frame_samples
@@ -47,19 +52,19 @@ def recorded_windows(places: Sequence[Path], info: ModelInfo) -> list[np.ndarray
 
 def generated_windows(info: ModelInfo) -> list[np.ndarray]:
     """A few windows of built-in sounds from random directions, over faint noise."""
-    rng = np.random.default_rng(0)
+    rng, hearing = np.random.default_rng(0), microphone(info.capsules)
     samples = info.window_samples * SAMPLE_RATE // info.sample_rate
     windows = []
     for _ in range(_GENERATED_WINDOWS):
         scene = 1e-3 * rng.standard_normal((samples, 4))
         for make in BUILT_IN_SOUNDS.values():
             place = scene[rng.integers(samples) :]
-            sound = make(rng)[: len(place), None]
-            place[: len(sound)] += 0.03 * sound * plane_wave_gains(normalize(rng.normal(size=3)))
-        blocks = resample_blocks([scene.astype(np.float32)], SAMPLE_RATE, info.sample_rate)
-        windows.append(_in_device_order(np.concatenate(list(blocks)), info))
+            sound = 0.03 * make(rng)[: len(place)]
+            place[: len(sound)] += hearing.hear(sound, from_one(normalize(rng.normal(size=3)))).T
+        resampled = soxr.resample(scene.astype(np.float32), SAMPLE_RATE, info.sample_rate)
+        windows.append(_in_device_order(resampled, info))
     return windows
 
 
 def _in_device_order(waveform: np.ndarray, info: ModelInfo) -> np.ndarray:
-    return (waveform @ FROM_AMBIX[info.channels])[None]
+    return (waveform if info.capsules else waveform @ FROM_AMBIX[str(info.channels)])[None]

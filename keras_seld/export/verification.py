@@ -10,9 +10,8 @@ import numpy as np
 from keras_seld.accdoa import merge_tracks, smooth_tracks, split_tracks
 from keras_seld.errors import SELDError
 from keras_seld.features import SAMPLE_RATE
-from keras_seld.geometry import TO_AMBIX
 from keras_seld.inference.runners import ExportedRunner, KerasRunner
-from keras_seld.io.audio import resample_blocks
+from keras_seld.io.intake import convert
 from keras_seld.model_spec import ModelInfo
 
 # The largest root-mean-square deviation, and share of frames and classes with other detections.
@@ -26,7 +25,7 @@ class ExportReport:
     """How a written file compares with the Keras model. `print` shows it as text.
 
     Attributes:
-        largest_deviation: Of any value of `accdoa`.
+        largest_deviation: Of any value of `accdoa`; relative, for distances over a metre.
         rms_deviation: Likewise, as the root of the mean square.
         differing_share: The share of frames and classes whose merged detections differ.
         latency_ms: For one window; for TFLite, on one thread.
@@ -58,6 +57,7 @@ def verify(
     source: KerasRunner,
     windows: Sequence[np.ndarray],
     *,
+    quantize: str | None,
     draft: Path,
     path: Path,
 ) -> ExportReport:
@@ -72,7 +72,9 @@ def verify(
         np.concatenate([output[name] for output in outputs])
         for name in ("accdoa", "directions", "confidences")
     )
-    expected = np.concatenate([source.run(_for_keras(window, info), [0]) for window in windows])
+    inputs = (convert(w[0], info.channels, info.sample_rate, SAMPLE_RATE) for w in windows)
+    expected = np.concatenate([source.run(waveform, [0]) for waveform in inputs])
+    deviations = (accdoa - expected) / np.maximum(np.abs(expected), 1)
     detections = directions * confidences[..., None]
     files = [draft] if draft.is_file() else [file for file in draft.rglob("*") if file.is_file()]
     report = ExportReport(
@@ -80,12 +82,12 @@ def verify(
         precision=info.precision,
         size_bytes=sum(file.stat().st_size for file in files),
         window_seconds=info.window_samples / info.sample_rate,
-        largest_deviation=float(np.abs(accdoa - expected).max()),
-        rms_deviation=float(np.sqrt(np.mean(np.square(accdoa - expected)))),
+        largest_deviation=float(np.abs(deviations).max()),
+        rms_deviation=float(np.sqrt(np.mean(np.square(deviations)))),
         differing_share=_differing_share(detections, _decode(expected, info)),
         latency_ms=1000 * float(np.median(seconds)),
     )
-    limits = np.array(_TOLERANCES[info.precision.split()[0]])
+    limits = np.array(_TOLERANCES[quantize or "float32"])
     limits = (
         np.maximum(limits, _RESAMPLING_TOLERANCE) if info.sample_rate != SAMPLE_RATE else limits
     )
@@ -101,17 +103,10 @@ def verify(
     return report
 
 
-def _for_keras(window: np.ndarray, info: ModelInfo) -> np.ndarray:
-    blocks = resample_blocks([window[0] @ TO_AMBIX[info.channels]], info.sample_rate, SAMPLE_RATE)
-    return np.concatenate(list(blocks))
-
-
 def _decode(accdoa: np.ndarray, info: ModelInfo) -> np.ndarray:
     tracks = split_tracks(accdoa, classes=len(info.classes), tracks=info.tracks)
-    directions, confidences = merge_tracks(
-        smooth_tracks(tracks, info.smoothing_frames), info.thresholds
-    )
-    return directions * confidences[..., None]
+    merged = merge_tracks(smooth_tracks(tracks, info.smoothing_frames), info.thresholds)
+    return merged["directions"] * merged["confidences"][..., None]
 
 
 def _differing_share(ours: np.ndarray, theirs: np.ndarray) -> float:

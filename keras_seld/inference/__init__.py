@@ -2,5 +2,6 @@
 
 from keras_seld.inference.predictor import Predictor, predict
 from keras_seld.inference.runners import model_info
+from keras_seld.inference.streaming import StreamingDetector
 
-__all__ = ["Predictor", "model_info", "predict"]
+__all__ = ["Predictor", "StreamingDetector", "model_info", "predict"]

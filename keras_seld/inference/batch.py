@@ -1,14 +1,13 @@
 """Prediction for files and folders, with each recording's results in an output folder."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from keras_seld.corpus.layouts import find_audio, find_recordings, label_path
+from keras_seld.arrays import Channels, holds_capsules
+from keras_seld.corpus.layouts import audio_twins, find_audio, find_recordings, label_path
 from keras_seld.errors import SELDError, listed, warn
 from keras_seld.events import Events
-from keras_seld.geometry import ChannelOrder
 from keras_seld.inference.predictor import Predictor
 from keras_seld.io.audio import AUDIO_SUFFIXES
 from keras_seld.io.classes import (
@@ -33,8 +32,8 @@ def predict_files(
     out: Path,
     *,
     extras: Collection[str] = (),
-    channels: ChannelOrder | None = None,
-    label_format: str = "polar",
+    channels: Channels | None = None,
+    label_format: str | None = None,
     overwrite: bool = False,
 ) -> Iterator[Path | SELDError]:
     """Write `out/<stem>.csv` for each recording, and yield that path or what went wrong.
@@ -42,11 +41,13 @@ def predict_files(
     The subfolders of an input folder are mirrored. Clashes are found before any work starts.
     """
     classes = predictor.info.classes
-    jobs, faults = _plan(inputs, out)
+    read_as = predictor.info.reads_as(channels)
+    label_format = label_format or ("polar-distance" if predictor.info.distance else "polar")
+    jobs, faults = _plan(inputs, out, capsules=holds_capsules(read_as))
     _protect_datasets(inputs, out, jobs.values(), classes)
     endings = [".csv", *(EXTRAS[extra] for extra in extras)]
     outputs = [table.with_suffix(ending) for table in jobs.values() for ending in endings]
-    if not _states_classes(out, classes):
+    if not (states_classes := _states_classes(out, classes)):
         outputs.append(out / CLASSES_FILE)
     refuse_to_replace(outputs, overwrite=overwrite, inputs=jobs)
     yield from faults
@@ -64,26 +65,29 @@ def predict_files(
                 table.with_suffix(EXTRAS["plot"]),
                 classes=classes,
                 audio=audio,
-                channels=channels,
+                channels=read_as,
                 reference=_reference(audio, classes),
                 title=audio.name,
                 overwrite=overwrite,
             )
-        if not _states_classes(out, classes):
+        if not states_classes:
             write_classes(out, classes)
+            states_classes = True
         write_labels(table, events, label_format=label_format, overwrite=overwrite)
         for extra in {"events", "audacity"}.intersection(extras):
             write_event_list(table.with_suffix(EXTRAS[extra]), events, classes, overwrite=overwrite)
         yield table
 
 
-def _plan(inputs: Sequence[Path], out: Path) -> tuple[dict[Path, Path], list[SELDError]]:
+def _plan(
+    inputs: Sequence[Path], out: Path, *, capsules: bool
+) -> tuple[dict[Path, Path], list[SELDError]]:
     """The label file to write for each recording, and the folders that hold none."""
     jobs: dict[Path, Path] = {}
     faults = []
     for given in inputs:
         try:
-            found = find_audio(given) if given.is_dir() else [given]
+            found = find_audio(given, capsules=capsules) if given.is_dir() else [given]
         except SELDError as error:
             faults.append(error)
             continue
@@ -105,10 +109,8 @@ def _protect_datasets(
     """Refuse, even with `overwrite`, to replace a recording's labels or to stand in for them."""
     if not out.is_dir():
         return
-    twin = Path(
-        re.sub(r"(.*[/\\])metadata(?=(_dev|_eval)?([/\\]|$))", r"\1foa", str(out.resolve()))
-    )
-    folders = {out, twin, *(path for path in inputs if path.is_dir())}
+    here = {out, *audio_twins(out)}
+    folders = {*here, *(path for path in inputs if path.is_dir())}
     datasets = [f for f in folders if f.is_dir() and find_files(f, AUDIO_SUFFIXES)]
     labelled = {r.audio: r.labels for f in datasets for r in find_recordings(f)[0] if r.labels}
     labelled |= {
@@ -120,7 +122,7 @@ def _protect_datasets(
         taken |= {path for path, result in found.items() if _are_labels(result)}
     endangered = sorted({t.resolve() for t in tables} & {path.resolve() for path in taken})
     renames = (out / CLASSES_FILE).exists() and not _states_classes(out, classes)
-    if renames and labelled and {out, twin}.intersection(datasets):
+    if renames and labelled and here.intersection(datasets):
         endangered.append(out / CLASSES_FILE)
     if endangered:
         raise SELDError(

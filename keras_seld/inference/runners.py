@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from keras_seld.errors import SELDError
-from keras_seld.features import FRAMES_PER_LABEL, extract_features
+from keras_seld.features import FRAMES_PER_LABEL, extract_features, feature_set
 from keras_seld.geometry import FROM_AMBIX
 from keras_seld.io.bundled import model_path
 from keras_seld.io.files import PathLike
@@ -33,7 +33,8 @@ class Runner(ABC):
     def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
         """Multi-ACCDOA (windows, label frames, width) for the windows at those label frames.
 
-        The waveform is AmbiX (samples, 4) at the model's rate, and holds every window whole.
+        The waveform is (samples, 4) at the model's rate, and holds every window whole. It is
+        AmbiX, or the signals of `info.capsules`.
         """
 
 
@@ -45,7 +46,7 @@ class KerasRunner(Runner):
         self.info = describe(self.model)
 
     def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
-        features = extract_features(waveform)
+        features = extract_features(waveform, feature_set(self.info.array))
         frames = self.info.window_label_frames * FRAMES_PER_LABEL
         return self.run_features([features[s * FRAMES_PER_LABEL :][:frames] for s in starts])
 
@@ -66,8 +67,8 @@ class ExportedRunner(Runner):
         """All outputs for one window (1, samples, 4) in the model's own channel order."""
 
     def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
-        if self.info.channels != "ambix":
-            waveform = waveform @ FROM_AMBIX[self.info.channels]
+        if self.info.channels in ("fuma", "n3d"):
+            waveform = waveform @ FROM_AMBIX[str(self.info.channels)]
         firsts = [start * self.info.label_frame_samples for start in starts]
         windows = [waveform[None, first : first + self.info.window_samples] for first in firsts]
         return np.concatenate([self.outputs(window)["accdoa"] for window in windows])

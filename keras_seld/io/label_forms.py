@@ -21,6 +21,7 @@ ANGLE_SPELLINGS = {
     "azimuth": ("azimuth", "azi", "az"),
     "elevation": ("elevation", "elev", "ele", "el"),
 }
+METRES_SPELLINGS = ("distancem", "distancemetres", "distancemeters", "distm", "distanceinm")
 _SPELLINGS = {
     "frame": ("frame", "frameindex", "framenumber", "frameidx", "frameid", "labelframe"),
     "class": (
@@ -31,8 +32,10 @@ _SPELLINGS = {
     "onset": ("onset", "onsettime", "start", "starttime", "begin"),
     "offset": ("offset", "offsettime", "end", "endtime", "stop"),
     **ANGLE_SPELLINGS,
-    "distance": ("distancecm", "distcm", "distance"),
-    "metres": ("distancem", "distancemetres", "distancemeters", "distm", "dist"),
+    "stated cm": ("distancecm", "distcm", "distanceincm"),
+    "stated m": METRES_SPELLINGS,
+    "distance": ("distance",),
+    "metres": ("dist",),
     "confidence": ("confidence",),
     "x": ("x",),
     "y": ("y",),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_seld.config import class_key
+from keras_seld.config import DistanceUnit, class_key
 from keras_seld.errors import SELDError, listed
 from keras_seld.events import LABEL_FRAMES_PER_SECOND, MAX_CLASSES, MAX_LABEL_FRAMES, Events
 from keras_seld.geometry import to_cartesian
@@ -26,7 +26,17 @@ MAX_ROWS = 20_000_000
 EVENT_LIST_SUFFIX = ".events.csv"
 """Ends the name of the list for people that `predict` may write beside a label file."""
 
-_SMALLEST_PLAUSIBLE_CENTIMETRES = 20
+_FAR_METRES = 20  # few sources are as far away as this in metres, or as near in centimetres
+_DISTANCE_COLUMNS: dict[str, DistanceUnit] = {
+    "stated cm": "cm",
+    "stated m": "m",
+    "metres": "m",
+    "distance": "cm",
+}
+
+
+class _OpenUnitError(SELDError):
+    """The distances could be metres or centimetres."""
 
 
 def find_label_files(folder: Path) -> list[Path]:
@@ -36,7 +46,11 @@ def find_label_files(folder: Path) -> list[Path]:
 
 
 def read_labels(
-    path: PathLike, *, classes: Classes | None = None, label_format: str | None = None
+    path: PathLike,
+    *,
+    classes: Classes | None = None,
+    label_format: str | None = None,
+    distance_unit: DistanceUnit | None = None,
 ) -> Events:
     """Read a label or prediction file in any of the forms of docs/formats.md.
 
@@ -46,18 +60,42 @@ def read_labels(
             those of a `classes.txt` in or above the file's folder.
         label_format: The form of a file with that many columns and no header. By default its
             values decide.
+        distance_unit: "m" or "cm", for distances whose size contradicts the unit of their form.
+            Without it, those are read as unknown.
     """
     names = find_classes(Path(path)) if classes is None else class_names(classes)
-    result = read_label_files([Path(path)], classes=names, label_format=label_format)[Path(path)]
+    result = read_label_files(
+        [Path(path)], classes=names, label_format=label_format, distance_unit=distance_unit
+    )[Path(path)]
     if isinstance(result, SELDError):
         raise result
     return result
 
 
 def read_label_files(
-    paths: Iterable[Path], *, classes: Sequence[str] | None, label_format: str | None = None
+    paths: Iterable[Path],
+    *,
+    classes: Sequence[str] | None,
+    label_format: str | None = None,
+    distance_unit: DistanceUnit | None = None,
+    need_unit: bool = False,
 ) -> dict[Path, Events | SELDError]:
-    """Each file's events, or what is wrong with it. The form is decided once for a folder."""
+    """Each file's events, or what is wrong with it. The form is decided once for a folder.
+
+    Distances whose unit is in doubt are an error with `need_unit`, and otherwise unknown.
+    """
+    if distance_unit not in (None, "m", "cm"):
+        raise SELDError(f"the distance unit must be m or cm, not {distance_unit!r}")
+
+    def to_events(table: Table, columns: dict[str, int]) -> Events:
+        try:
+            metres = _distances(table, columns, distance_unit)
+        except _OpenUnitError:
+            if need_unit:
+                raise
+            metres = np.full(len(table), np.nan)
+        return _to_events(table, columns, classes, metres)
+
     results: dict[Path, Events | SELDError] = {}
     folders = defaultdict(list)
     for path in paths:
@@ -68,7 +106,7 @@ def read_label_files(
             try:
                 table = read_table(path)
                 if has_header(table):
-                    results[path] = _to_events(table, header_columns(table), classes)
+                    results[path] = to_events(table, header_columns(table))
                 elif len(table):
                     for column in range(2, usual_width(table)):
                         table.numbers(column)  # so that one bad file does not fail the others
@@ -82,7 +120,7 @@ def read_label_files(
             for table in tables:
                 try:
                     form = form or infer_form(tables)
-                    results[table.path] = _to_events(table, form_columns(table, form), classes)
+                    results[table.path] = to_events(table, form_columns(table, form))
                 except SELDError as error:
                     results[table.path] = error
     return results
@@ -109,11 +147,13 @@ def write_labels(
         np.savetxt(draft, rows, fmt="%.10g", delimiter=",")
 
 
-def _to_events(table: Table, columns: dict[str, int], classes: Sequence[str] | None) -> Events:
+def _to_events(
+    table: Table, columns: dict[str, int], classes: Sequence[str] | None, metres: np.ndarray
+) -> Events:
     values = {
         "class_index": _class_indexes(table, columns["class"], classes),
         "direction": _directions(table, columns),
-        "distance_metres": _distances(table, columns),
+        "distance_metres": metres,
     }
     if "confidence" in columns:
         values["confidence"] = table.numbers(columns["confidence"], blank=1.0)
@@ -163,16 +203,22 @@ def _directions(table: Table, columns: dict[str, int]) -> np.ndarray:
     return to_cartesian((azimuth + 180) % 360 - 180, elevation)
 
 
-def _distances(table: Table, columns: dict[str, int]) -> np.ndarray:
-    """Metres; NaN for a missing or zero distance, and where the unit is in doubt."""
-    metres = np.zeros(len(table))
-    if "metres" in columns:
-        metres = table.numbers(columns["metres"], blank=0)
-    elif "distance" in columns:
-        centimetres = table.numbers(columns["distance"], blank=0)
-        if centimetres.max(initial=0) >= _SMALLEST_PLAUSIBLE_CENTIMETRES:
-            metres = centimetres / 100
-    return np.where(metres > 0, metres, np.nan)
+def _distances(table: Table, columns: dict[str, int], unit: DistanceUnit | None) -> np.ndarray:
+    """Metres, and NaN where there is none. `unit` counts where the values contradict the form."""
+    name = next((name for name in _DISTANCE_COLUMNS if name in columns), None)
+    if name is None:
+        return np.full(len(table), np.nan)
+    values = table.numbers(columns[name], blank=0)
+    expected = _DISTANCE_COLUMNS[name]
+    typical = np.median(values[values > 0]) if values.max(initial=0) > 0 else None
+    if "stated" in name or typical is None or (typical >= _FAR_METRES) == (expected == "cm"):
+        unit = expected
+    elif unit is None:
+        raise _OpenUnitError(
+            f"{table.path}: its distances should be in {expected}, but are around {typical:g}; "
+            "say which unit they have with --distance-unit m or cm"
+        )
+    return np.where(values > 0, values / (100 if unit == "cm" else 1), np.nan)
 
 
 def _spread_over_frames(

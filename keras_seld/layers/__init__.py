@@ -11,7 +11,13 @@ from keras_seld.layers.conformer import (
 from keras_seld.layers.convolution import ConvolutionBlock
 from keras_seld.layers.dense import FrameDense
 from keras_seld.layers.direction_attention import DirectionAttention
-from keras_seld.layers.features import FeatureScaling, FoaFeatures
+from keras_seld.layers.distance import DistanceHead
+from keras_seld.layers.features import (
+    FeatureScaling,
+    FoaFeatures,
+    GccPhatFeatures,
+    SalsaLiteFeatures,
+)
 from keras_seld.layers.invariants import InvariantPlanes
 from keras_seld.layers.output import AccdoaOutput
 
@@ -21,11 +27,14 @@ __all__ = [
     "ConvolutionBlock",
     "ConvolutionModule",
     "DirectionAttention",
+    "DistanceHead",
     "FeatureScaling",
     "FeedForwardModule",
     "FoaFeatures",
     "FrameDense",
+    "GccPhatFeatures",
     "InvariantPlanes",
+    "SalsaLiteFeatures",
     "SelfAttentionModule",
     "SinusoidalPositions",
 ]

@@ -10,7 +10,14 @@ from keras_seld.tensors import Shape, Tensor
 
 
 def batch_normalization(**kwargs: Any) -> keras.layers.BatchNormalization:
-    """Keras's own defaults leave inference far from training for hundreds of steps."""
+    """Keras's own defaults leave inference far from training for hundreds of steps.
+
+    Over several devices, statistics are those of the whole batch, as jax gives them by itself.
+    """
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        kwargs["synchronized"] = tf.distribute.has_strategy()
     return keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5, **kwargs)
 
 

@@ -1,6 +1,6 @@
 """Directions as weighted means of the intensity vectors, so that they turn with the audio."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -9,10 +9,21 @@ from keras import ops
 from keras_seld.features import FRAMES_PER_LABEL, MEL_BANDS
 from keras_seld.geometry import DIPOLE_AXES
 from keras_seld.layers.dense import FrameDense
+from keras_seld.layers.distance import to_metres
 from keras_seld.layers.features import Float32Layer
 from keras_seld.tensors import Shape, Tensor
 
 _LARGEST_LOGIT = 10.0
+_DISTANCE_TRAITS = 8
+
+
+class _Source(NamedTuple):
+    """One track of each frame and class: its cells' weights, and their mean and sum nearby."""
+
+    weights: Tensor
+    direction: Tensor
+    length: Tensor
+    mass: Tensor
 
 
 @keras.saving.register_keras_serializable("keras_seld")
@@ -35,16 +46,25 @@ class DirectionAttention(Float32Layer):
         tracks: How many sources of a class to look for.
         key_dim: The width of the attention's queries and keys.
         reach: How many label frames to each side a direction is averaged over.
+        distance: Whether to add metres as a fourth axis, judged from each track's own cells.
     """
 
     def __init__(
-        self, classes: int, *, tracks: int = 3, key_dim: int = 8, reach: int = 4, **kwargs: Any
+        self,
+        classes: int,
+        *,
+        tracks: int = 3,
+        key_dim: int = 8,
+        reach: int = 4,
+        distance: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.classes = classes
         self.tracks = tracks
         self.key_dim = key_dim
         self.reach = reach
+        self.distance = distance
 
     def build(self, features_shape: Shape, cells_shape: Shape, context_shape: Shape) -> None:
         def dense(name: str, inputs: int, units: int, **options: Any) -> FrameDense:
@@ -67,6 +87,11 @@ class DirectionAttention(Float32Layer):
         self.offset_logits = constant("offset_logits", (2 * self.reach + 1,), 0.0)
         self.log_sharpness = constant("log_sharpness", (), 1.5)
         self.log_exclusion = constant("log_exclusion", (), 1.0)
+        if self.distance:
+            self.range_cells = dense("range_cells", cells_shape[-1], _DISTANCE_TRAITS)
+            self.range_context = dense("range_context", context_shape[-1], 32)
+            self.range_source = dense("range_source", _DISTANCE_TRAITS + 2, 32)
+            self.range_output = dense("range_output", 32, 1, kernel_initializer="zeros")
 
     def call(self, features: Tensor, cells: Tensor, context: Tensor) -> Tensor:
         frames = ops.shape(context)[1]
@@ -84,18 +109,20 @@ class DirectionAttention(Float32Layer):
         values = self._cell_vectors(features, choice)
         logits = affinity + ops.matmul(queries, keys) * self.key_dim**-0.5
         weights = ops.exp(_LARGEST_LOGIT * ops.tanh(logits / _LARGEST_LOGIT))
-        directions, clues = self._find_sources(
-            weights, values, evidence, ops.sigmoid(exclusion + 3), frames
+        over_time = self._time_weights(frames)
+        sources, clues = self._find_sources(
+            weights, values, evidence, ops.sigmoid(exclusion + 3), over_time
         )
+        metres = self._distances(sources, cells, context, over_time) if self.distance else []
 
         clues = ops.concatenate([activity * 0.25, *clues], axis=-1)
         chances = ops.sigmoid(activity + 4 * self.decide(self.weigh_clues(clues)) - 2)
         tracks, length = [], 1.0
-        for track, direction in enumerate(directions):
+        for track, source in enumerate(sources):
             length = length * chances[..., track : track + 1]
-            tracks.append(direction * length)
+            tracks += [source.direction * length, *metres[track : track + 1]]
         accdoa = ops.swapaxes(ops.concatenate(tracks, axis=-1), 1, 2)
-        return ops.reshape(accdoa, (-1, frames, self.tracks * 3 * self.classes))
+        return ops.reshape(accdoa, (-1, frames, self.tracks * (3 + self.distance) * self.classes))
 
     def _cell_vectors(self, features: Tensor, choice: Tensor) -> Tensor:
         """(frames, 3, bands): each cell's own weighted mean of the vectors that it covers."""
@@ -109,18 +136,21 @@ class DirectionAttention(Float32Layer):
         return ops.sum(vectors * ops.expand_dims(ops.softmax(choice, axis=1), 1), axis=2)
 
     def _find_sources(
-        self, weights: Tensor, values: Tensor, evidence: Tensor, exclusion: Tensor, frames: Tensor
-    ) -> tuple[list[Tensor], list[Tensor]]:
-        """A direction (frames, classes, 3) for each track, and invariant clues to its activity."""
-        over_time = self._time_weights(frames)
+        self,
+        weights: Tensor,
+        values: Tensor,
+        evidence: Tensor,
+        exclusion: Tensor,
+        over_time: Tensor,
+    ) -> tuple[list[_Source], list[Tensor]]:
+        """A source for each track, and invariant clues to their activity."""
         unit_values = values * ops.rsqrt(ops.sum(values * values, axis=1, keepdims=True) + 1e-3)
         summands = ops.swapaxes(ops.concatenate([values, ops.ones_like(values[:, :1])], 1), 1, 2)
 
         def pool(weights: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
             """The mean's direction and length, and the summed weight nearby and in the frame."""
             sums = ops.matmul(weights, summands)
-            nearby = ops.matmul(over_time, ops.reshape(sums, (-1, frames, self.classes * 4)))
-            total, mass = ops.split(ops.reshape(nearby, (-1, self.classes, 4)), [3], axis=-1)
+            total, mass = ops.split(self._nearby(sums, over_time), [3], axis=-1)
             mean = total / (mass + 1e-12)
             length = ops.sqrt(ops.sum(mean * mean, axis=-1, keepdims=True) + 1e-4)
             return mean / length, length, mass + 1e-12, sums[..., 3:] + 1e-12
@@ -128,11 +158,11 @@ class DirectionAttention(Float32Layer):
         def closeness(direction: Tensor, log_scale: Tensor) -> Tensor:
             return ops.exp((ops.matmul(direction, unit_values) - 1) * ops.exp(log_scale))
 
-        directions: list[Tensor] = []
+        sources: list[_Source] = []
         clues = []
         for track in range(self.tracks):
             if track:
-                explained = exclusion * closeness(directions[-1], self.log_exclusion)
+                explained = exclusion * closeness(sources[-1].direction, self.log_exclusion)
                 weights = weights * (1 - explained)
             rough, _, mass, own_mass = pool(weights)
             if not track:
@@ -144,10 +174,29 @@ class DirectionAttention(Float32Layer):
                 ops.sqrt(mass / all_mass),
                 ops.sqrt(own_mass / all_own_mass),
                 ops.sum(focused * evidence, axis=-1, keepdims=True) / own_mass,
-                *(ops.sum(direction * other, axis=-1, keepdims=True) for other in directions),
+                *(ops.sum(direction * s.direction, axis=-1, keepdims=True) for s in sources),
             ]
-            directions.append(direction)
-        return directions, clues
+            sources.append(_Source(focused, direction, length, mass))
+        return sources, clues
+
+    def _distances(
+        self, sources: list[_Source], cells: Tensor, context: Tensor, over_time: Tensor
+    ) -> list[Tensor]:
+        """(frames, classes, 1) for each source: from its cells, its steepness and the room."""
+        traits = ops.reshape(self.range_cells(cells), (-1, self.bands, _DISTANCE_TRAITS))
+        room = ops.reshape(self.range_context(context), (-1, 1, self.range_context.units))
+        metres = []
+        for weights, direction, length, mass in sources:
+            own = self._nearby(ops.matmul(weights, traits), over_time) / mass
+            clues = ops.concatenate([own, 4 * length - 2, 4 * ops.abs(direction[..., 2:]) - 1], -1)
+            metres.append(to_metres(self.range_output(ops.relu(room + self.range_source(clues)))))
+        return metres
+
+    def _nearby(self, values: Tensor, over_time: Tensor) -> Tensor:
+        """(frames, classes, n), averaged over the neighbouring frames of the same clip."""
+        width = values.shape[-1]
+        by_clip = ops.reshape(values, (-1, ops.shape(over_time)[0], self.classes * width))
+        return ops.reshape(ops.matmul(over_time, by_clip), (-1, self.classes, width))
 
     def _time_weights(self, frames: Tensor) -> Tensor:
         """(frames, frames): how much each frame's direction draws on each other frame."""
@@ -169,7 +218,7 @@ class DirectionAttention(Float32Layer):
     def compute_output_shape(
         self, features_shape: Shape, cells_shape: Shape, context_shape: Shape
     ) -> Shape:
-        return (*context_shape[:2], self.tracks * 3 * self.classes)
+        return (*context_shape[:2], self.tracks * (3 + self.distance) * self.classes)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {
@@ -177,4 +226,5 @@ class DirectionAttention(Float32Layer):
             "tracks": self.tracks,
             "key_dim": self.key_dim,
             "reach": self.reach,
+            "distance": self.distance,
         }

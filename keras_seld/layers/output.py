@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
+from keras import ops
 
+from keras_seld.arrays import ArrayLike
 from keras_seld.errors import SELDError
 from keras_seld.features import FEATURE_SETTINGS
 from keras_seld.io.classes import class_names
-from keras_seld.layers.features import Float32Layer
+from keras_seld.layers.features import ArrayLayer
 from keras_seld.model_spec import (
     DEFAULT_THRESHOLD,
     DEFAULT_WINDOW_LABEL_FRAMES,
@@ -19,15 +22,17 @@ from keras_seld.tensors import Shape, Tensor
 
 
 @keras.saving.register_keras_serializable("keras_seld")
-class AccdoaOutput(Float32Layer):
+class AccdoaOutput(ArrayLayer):
     """Passes multi-ACCDOA through, and holds what is needed to decode it.
 
-    Its input is (batch, label frames, tracks * 3 * classes), ordered track, axis, class. Its
+    Its input is (batch, label frames, tracks * axes * classes), ordered track, axis, class. Its
     weights are `thresholds` (classes,) and `smoothing_frames`, which `train` fits.
 
     Args:
         classes: The class names, or their count.
         tracks: How many sources of one class the output can hold.
+        distance: Whether a fourth axis, after x, y and z, holds metres.
+        array: The microphone that the features come from. For a flat one, z is set to 0.
         window_label_frames: How much audio prediction gives the network at once.
         features: The feature settings that the model was trained on.
         format_version: Of the stored model.
@@ -38,19 +43,22 @@ class AccdoaOutput(Float32Layer):
         classes: int | Sequence[str],
         *,
         tracks: int = 3,
+        distance: bool = False,
+        array: ArrayLike = "foa",
         window_label_frames: int = DEFAULT_WINDOW_LABEL_FRAMES,
         features: dict[str, int] | None = None,
         format_version: int = MODEL_FORMAT_VERSION,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
+        super().__init__(array, **kwargs)
         check_model_format(format_version, features)
         self.classes = class_names(classes)
         self.tracks = tracks
+        self.distance = distance
         self.window_label_frames = window_label_frames
 
     def build(self, input_shape: Shape) -> None:
-        width = self.tracks * 3 * len(self.classes)
+        width = self.tracks * (3 + self.distance) * len(self.classes)
         if len(input_shape) != 3 or input_shape[-1] != width:
             raise SELDError(
                 f"{len(self.classes)} classes and {self.tracks} tracks need an output of "
@@ -67,7 +75,11 @@ class AccdoaOutput(Float32Layer):
         )
 
     def call(self, accdoa: Tensor) -> Tensor:
-        return accdoa
+        if not (self.array and self.array.flat):
+            return accdoa
+        kept = np.ones((self.tracks, 3 + self.distance, len(self.classes)), np.float32)
+        kept[:, 2] = 0
+        return ops.multiply(accdoa, kept.ravel())
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
@@ -76,6 +88,7 @@ class AccdoaOutput(Float32Layer):
         return super().get_config() | {
             "classes": list(self.classes),
             "tracks": self.tracks,
+            "distance": self.distance,
             "window_label_frames": self.window_label_frames,
             "features": FEATURE_SETTINGS,
             "format_version": MODEL_FORMAT_VERSION,

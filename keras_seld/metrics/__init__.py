@@ -1,4 +1,4 @@
-"""The official SELD metrics of DCASE 2022 and 2023."""
+"""The official SELD metrics of DCASE 2022 to 2024."""
 
 from keras_seld.metrics.folders import evaluate
 from keras_seld.metrics.scores import Scores, score

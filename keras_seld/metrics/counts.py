@@ -1,15 +1,19 @@
-"""Hits, false alarms and misses for each class and one-second segment."""
+"""Hits, false alarms and misses for each class and segment."""
 
 from dataclasses import astuple, dataclass
 from enum import IntEnum
+from typing import Literal
 
 import numpy as np
 
 from keras_seld.events import LABEL_FRAMES_PER_SECOND, Events
 from keras_seld.geometry import angle_degrees
 
-SEGMENT_FRAMES = LABEL_FRAMES_PER_SECOND
+Metric = Literal["dcase2022", "dcase2024"]
+
+SEGMENT_FRAMES: dict[Metric, int] = {"dcase2022": LABEL_FRAMES_PER_SECOND, "dcase2024": 1}
 HIT_DEGREES = 20.0
+HIT_RELATIVE_DISTANCE = 1.0
 
 
 class Count(IntEnum):
@@ -21,6 +25,8 @@ class Count(IntEnum):
     FALSE_ALARMS = 3
     MISSES = 4
     DEGREES = 5  # the summed error of the pairs
+    RANGED = 6  # the pairs in which both have a distance
+    RELATIVE_DISTANCE = 7  # their summed error
 
 
 @dataclass(frozen=True)
@@ -55,19 +61,26 @@ class Tally:
         return float(np.maximum(np.bincount(segment, extra), np.bincount(segment, missed)).sum())
 
 
-def tally(reference: Events, predicted: Events, classes: int) -> Tally:
+def tally(
+    reference: Events, predicted: Events, classes: int, metric: Metric = "dcase2022"
+) -> Tally:
     """Compare the events of one recording."""
-    truth, guess = _Cells(reference, classes), _Cells(predicted, classes)
+    truth, guess = (_Cells(e, classes, SEGMENT_FRAMES[metric]) for e in (reference, predicted))
     keys = np.union1d(truth.segment_key, guess.segment_key)
     expected, found = truth.largest_counts(keys), guess.largest_counts(keys)
 
     # Errors are averaged over a segment for each row position in the reference's frames.
-    segment_key, position, degrees = _pair_sources(truth, guess)
+    segment_key, position, degrees, relative = _pair_sources(truth, guess)
     positions = position.max(initial=0) + 1
     pair_keys, pair = np.unique(
         np.searchsorted(keys, segment_key) * positions + position, return_inverse=True
     )
     mean_degrees = np.bincount(pair, degrees) / np.bincount(pair)
+    ranged = np.bincount(pair, ~np.isnan(relative))
+    mean_relative = np.bincount(pair, np.nan_to_num(relative)) / np.maximum(ranged, 1)
+    hit = mean_degrees <= HIT_DEGREES
+    if metric == "dcase2024":
+        hit &= mean_relative <= HIT_RELATIVE_DISTANCE
     row = pair_keys // positions
     pairs = np.bincount(row, minlength=len(keys))
 
@@ -75,25 +88,27 @@ def tally(reference: Events, predicted: Events, classes: int) -> Tally:
     disjoint = (pairs == 0) & (expected > 0) & (found > 0)
     counts = np.zeros((len(keys), len(Count)))
     counts[:, Count.REFERENCES] = expected
-    counts[:, Count.HITS] = np.bincount(row, mean_degrees <= HIT_DEGREES, len(keys))
+    counts[:, Count.HITS] = np.bincount(row, hit, len(keys))
     counts[:, Count.MISPLACED] = pairs - counts[:, Count.HITS]
     counts[:, Count.FALSE_ALARMS] = np.where(disjoint, 0, np.maximum(found - expected, 0))
     counts[:, Count.MISSES] = np.where(disjoint, found, np.maximum(expected - found, 0))
     counts[:, Count.DEGREES] = np.bincount(row, mean_degrees, len(keys))
+    counts[:, Count.RANGED] = np.bincount(row, ranged > 0, len(keys))
+    counts[:, Count.RELATIVE_DISTANCE] = np.bincount(row, mean_relative, len(keys))
     return Tally(keys // classes, keys % classes, counts)
 
 
 class _Cells:
     """Events grouped by frame and class, with the rows of a group in their given order."""
 
-    def __init__(self, events: Events, classes: int) -> None:
+    def __init__(self, events: Events, classes: int, segment_frames: int) -> None:
         row_keys = events.frame * classes + events.class_index
         order = np.argsort(row_keys, kind="stable")
-        self.direction = events.direction[order]
+        self.direction, self.metres = events.direction[order], events.distance_metres[order]
         self.key, self.start, self.size = np.unique(
             row_keys[order], return_index=True, return_counts=True
         )
-        self.segment_key = self.key // classes // SEGMENT_FRAMES * classes + self.key % classes
+        self.segment_key = self.key // classes // segment_frames * classes + self.key % classes
 
     def largest_counts(self, segment_keys: np.ndarray) -> np.ndarray:
         counts = np.zeros(len(segment_keys), np.int64)
@@ -106,13 +121,13 @@ class _Cells:
 
 
 def _pair_sources(truth: _Cells, guess: _Cells) -> tuple[np.ndarray, ...]:
-    """For each pair of least total angle: its segment key, reference position and error."""
+    """For each pair of least total angle: its segment key, reference position and two errors."""
     from scipy.optimize import linear_sum_assignment  # slow to import
 
     _, ours, theirs = np.intersect1d(truth.key, guess.key, assume_unique=True, return_indices=True)
     base = guess.size.max(initial=0) + 1
     shapes = truth.size[ours] * base + guess.size[theirs]
-    parts = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
+    parts = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0), np.empty(0))]
     for shape in np.unique(shapes):
         rows, columns = divmod(shape, base)
         alike = shapes == shape
@@ -126,5 +141,7 @@ def _pair_sources(truth: _Cells, guess: _Cells) -> tuple[np.ndarray, ...]:
             row, column = np.array([linear_sum_assignment(cost) for cost in costs]).swapaxes(0, 1)
         degrees = costs[np.arange(len(costs))[:, None], row, column]
         keys = np.repeat(truth.segment_key[ours[alike]], row.shape[1])
-        parts.append((keys, row.ravel(), degrees.ravel()))
+        metres = truth.metres[truth.start[ours[alike], None] + row]
+        relative = np.abs(guess.metres[guess.start[theirs[alike], None] + column] - metres) / metres
+        parts.append((keys, row.ravel(), degrees.ravel(), relative.ravel()))
     return tuple(map(np.concatenate, zip(*parts, strict=True)))

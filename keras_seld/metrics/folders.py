@@ -2,8 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+from keras_seld.config import DistanceUnit
 from keras_seld.corpus.layouts import fold_number
 from keras_seld.errors import SELDError, listed, warn
 from keras_seld.events import Events
@@ -17,6 +20,7 @@ from keras_seld.io.classes import (
 from keras_seld.io.files import PathLike
 from keras_seld.io.label_forms import OpenFormError
 from keras_seld.io.labels import find_label_files, read_label_files
+from keras_seld.metrics.counts import Metric
 from keras_seld.metrics.scores import Average, Scores, score
 
 
@@ -27,6 +31,8 @@ def evaluate(
     folds: Collection[int] = (),
     classes: Classes | None = None,
     label_format: str | None = None,
+    distance_unit: DistanceUnit | None = None,
+    metric: Metric = "dcase2022",
     average: Average = "macro",
     intervals: bool = False,
 ) -> Scores:
@@ -38,6 +44,8 @@ def evaluate(
         folds: Only the references whose names start with `fold` and one of these numbers.
         classes: Names or a count. By default, those of the references or else the predictions.
         label_format: The form of the predictions, and of references whose values leave it open.
+        distance_unit: "m" or "cm", for files whose distances contradict the unit of their form.
+        metric: "dcase2022", which 2023 kept; or "dcase2024", by frames and with distances.
         average: "macro" or "micro".
         intervals: Whether to add 95 % jackknife intervals.
     """
@@ -55,14 +63,16 @@ def evaluate(
         raise SELDError(f"{references}: no classes.txt in or above it; add one or pass --classes")
     if are_numbered(names):
         stated = predicted_names = None
+    read = partial(_read, names=names, distance_unit=distance_unit, need_unit=metric == "dcase2024")
     try:
-        truths = _read(list(pairs), stated, names, None, references)
+        truths = read(list(pairs), stated, references)
     except OpenFormError:
-        truths = _read(list(pairs), stated, names, label_format, references)
+        truths = read(list(pairs), stated, references, label_format=label_format)
     return score(
         truths,
-        _read(list(pairs.values()), predicted_names, names, label_format, predictions),
+        read(list(pairs.values()), predicted_names, predictions, label_format=label_format),
         classes=names,
+        metric=metric,
         average=average,
         intervals=intervals,
     )
@@ -105,12 +115,13 @@ def _by_name(place: Path, other: Path) -> dict[str, list[Path]]:
 def _read(
     paths: Sequence[Path],
     own_names: Sequence[str] | None,
-    names: Sequence[str],
-    label_format: str | None,
     owner: Path,
+    *,
+    names: Sequence[str],
+    **options: Any,
 ) -> list[Events]:
     positions = class_positions(own_names or names, names, owner=owner)
-    results = read_label_files(paths, classes=own_names or names, label_format=label_format)
+    results = read_label_files(paths, classes=own_names or names, **options)
     tables = []
     for path in paths:
         if isinstance(events := results[path], SELDError):

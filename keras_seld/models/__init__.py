@@ -1,7 +1,7 @@
 """The architectures, and building, describing, copying, saving and loading Keras models."""
 
 from keras_seld.models.building import build_from_settings, build_model, output_layer, with_output
-from keras_seld.models.copies import with_classes, with_precision
+from keras_seld.models.copies import with_classes, with_distance, with_precision
 from keras_seld.models.storage import describe, load_model, save_model
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "output_layer",
     "save_model",
     "with_classes",
+    "with_distance",
     "with_output",
     "with_precision",
 ]

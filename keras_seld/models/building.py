@@ -5,9 +5,10 @@ from typing import Any
 
 import keras
 
+from keras_seld.arrays import ArrayLike, MicArray
 from keras_seld.config import Config, ModelSettings
 from keras_seld.errors import SELDError
-from keras_seld.features import FRAMES_PER_LABEL, MEL_BANDS, PLANES
+from keras_seld.features import FRAMES_PER_LABEL, feature_set
 from keras_seld.io.classes import STARSS_CLASSES, Classes, class_names
 from keras_seld.layers import AccdoaOutput, FeatureScaling
 from keras_seld.model_spec import DEFAULT_WINDOW_LABEL_FRAMES
@@ -24,32 +25,46 @@ _ARCHITECTURES: dict[str, Callable[[Tensor, Any, int], Tensor]] = {
 
 
 def build_model(
-    name: str = "conv_conformer", *, classes: Classes = STARSS_CLASSES, **options: Any
+    name: str = "conv_conformer",
+    *,
+    classes: Classes = STARSS_CLASSES,
+    array: ArrayLike = "foa",
+    **options: Any,
 ) -> keras.Model:
     """A functional model from features (batch, 5n, 64, 7) to (batch, n, tracks * 3 * classes).
 
     Args:
         name: "conv_conformer" (the paper's), "crnn" (the DCASE 2022 baseline) or "equivariant".
         classes: The class names or their count; by default the 13 of STARSS.
-        **options: Any key of the `[model]` table in docs/config.md, such as `tracks` or
-            `hidden_dim`.
+        array: "foa"; "mic" for DCASE's tetrahedron; or a `MicArray`. The features of an array
+            are (batch, 5n, 64, 10) with GCC-PHAT, and (batch, 5n, 382, 7) with SALSA-Lite.
+        **options: Any key of the `[model]` table in docs/config.md, such as `tracks`,
+            `hidden_dim`, or `distance` for a fourth axis.
     """
-    config = Config.parse({"model": {"name": name, **options}}, origin="build_model")
-    return build_from_settings(config.model, classes)
+    config = Config.parse(
+        {"array": array, "model": {"name": name, **options}}, origin="build_model"
+    )
+    return build_from_settings(config.model, classes, config.array)
 
 
 def build_from_settings(
     settings: ModelSettings,
     classes: Classes,
+    array: MicArray | None = None,
     *,
     window_label_frames: int = DEFAULT_WINDOW_LABEL_FRAMES,
 ) -> keras.Model:
-    names = class_names(classes)
-    features = keras.Input((None, MEL_BANDS, PLANES), dtype="float32", name="features")
-    scaled = FeatureScaling(name="scaling")(features)
+    names, kind = class_names(classes), feature_set(array)
+    features = keras.Input((None, kind.bands, kind.planes), dtype="float32", name="features")
+    scaled = FeatureScaling(array, name="scaling")(features)
     accdoa = _ARCHITECTURES[settings.name](scaled, settings, len(names))
     output = AccdoaOutput(
-        names, tracks=settings.tracks, window_label_frames=window_label_frames, name="output"
+        names,
+        tracks=settings.tracks,
+        distance=settings.distance,
+        array=array,
+        window_label_frames=window_label_frames,
+        name="output",
     )
     return keras.Model(features, output(accdoa), name=settings.name)
 
@@ -62,7 +77,8 @@ def with_output(
     model: keras.Model,
     classes: Classes | None = None,
     *,
-    window_label_frames: int = DEFAULT_WINDOW_LABEL_FRAMES,
+    array: MicArray | None = None,
+    distance: bool = False,
 ) -> keras.Model:
     """The model if it ends in `AccdoaOutput`, else one that adds it and shares the weights.
 
@@ -70,14 +86,23 @@ def with_output(
     """
     if output_layer(model) is not None:
         return model
-    shape = getattr(model, "input_shape", (None, None, MEL_BANDS, PLANES))
-    if tuple(shape[2:]) != (MEL_BANDS, PLANES):
-        raise SELDError(f"the model takes {shape}, not features (batch, frames, 64, 7)")
-    if shape[1] is not None:
-        window_label_frames = shape[1] // FRAMES_PER_LABEL
+    kind = feature_set(array)
+    shape = getattr(model, "input_shape", (None, None, kind.bands, kind.planes))
+    if tuple(shape[2:]) != (kind.bands, kind.planes):
+        raise SELDError(
+            f"the model takes {shape}, not features (batch, frames, {kind.bands}, {kind.planes})"
+        )
     features = keras.Input(shape[1:], dtype="float32", name="features")
     accdoa = model(features)
-    names = class_names(max(accdoa.shape[-1] // 9, 1) if classes is None else classes)
-    tracks = 3 if classes is None else max(accdoa.shape[-1] // (3 * len(names)), 1)
-    output = AccdoaOutput(names, tracks=tracks, window_label_frames=window_label_frames)
+    vectors = accdoa.shape[-1] // (3 + distance)
+    names = class_names(max(vectors // 3, 1) if classes is None else classes)
+    output = AccdoaOutput(
+        names,
+        tracks=3 if classes is None else max(vectors // len(names), 1),
+        distance=distance,
+        array=array,
+        window_label_frames=shape[1] // FRAMES_PER_LABEL
+        if shape[1]
+        else DEFAULT_WINDOW_LABEL_FRAMES,
+    )
     return keras.Model(features, output(accdoa), name=f"{model.name}_seld")

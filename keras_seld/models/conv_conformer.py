@@ -4,7 +4,7 @@ import keras
 
 from keras_seld.config import ConvConformerSettings
 from keras_seld.layers import ConvolutionBlock, FrameDense, SinusoidalPositions
-from keras_seld.models.parts import conformer_stack, flatten_bands
+from keras_seld.models.parts import conformer_stack, dense_head, flatten_bands
 from keras_seld.tensors import Tensor
 
 _BAND_POOLING = (4, 4, 2)
@@ -23,10 +23,7 @@ def conv_conformer(x: Tensor, settings: ConvConformerSettings, classes: int) -> 
         x = SinusoidalPositions(name="positions")(x)
     x = conformer_stack(x, settings)
     x = FrameDense(settings.dense_dim, settings.dense_activation, name="dense")(x)
-    return FrameDense(
-        settings.tracks * 3 * classes,
-        settings.output_activation,
-        kernel_initializer=keras.initializers.VarianceScaling(0.01),  # most targets are zero
-        dtype="float32",
-        name="accdoa",
-    )(x)
+    small = keras.initializers.VarianceScaling(0.01)  # most targets are zero
+    return dense_head(
+        x, settings, classes, activation=settings.output_activation, kernel_initializer=small
+    )

@@ -6,10 +6,12 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_seld.arrays import MicArray
 from keras_seld.config import class_key
 from keras_seld.errors import SELDError
 from keras_seld.io.classes import are_numbered
-from keras_seld.layers import AccdoaOutput, DirectionAttention, FrameDense
+from keras_seld.layers import AccdoaOutput, DirectionAttention, DistanceHead, FrameDense
+from keras_seld.models.building import output_layer
 from keras_seld.models.storage import describe
 
 _HEAD = "accdoa"
@@ -28,7 +30,10 @@ def with_precision(model: keras.Model, policy: str = "float32") -> keras.Model:
 
 
 def with_classes(
-    model: keras.Model, classes: Sequence[str], window_label_frames: int
+    model: keras.Model,
+    classes: Sequence[str],
+    window_label_frames: int,
+    array: MicArray | None = None,
 ) -> keras.Model:
     """A copy to fine-tune. Classes that the model knows by name keep their output weights."""
     info = describe(model)
@@ -45,6 +50,8 @@ def with_classes(
         )
 
     def edit(class_name: str, config: dict[str, Any]) -> None:
+        if array and "array" in config:
+            config["array"] = array.to_dict()
         if class_name == "AccdoaOutput":
             config.update(classes=list(classes), window_label_frames=window_label_frames)
         elif class_name == "DirectionAttention":
@@ -54,11 +61,30 @@ def with_classes(
 
     copy = _from_edited_config(model, edit)
     for old, new in zip(model.layers, copy.layers, strict=True):
-        if old is head and not unchanged:
+        if (old is head or isinstance(old, DistanceHead)) and not unchanged:
             _copy_head(old, new, origins, len(known))
         elif not isinstance(old, AccdoaOutput):
             new.set_weights(old.get_weights())
     return copy
+
+
+def with_distance(model: keras.Model) -> keras.Model:
+    """The model if it tells distances, else one with the same weights that can learn to."""
+    output = output_layer(model)
+    assert output is not None
+    if output.distance:
+        return model
+    head = next((layer for layer in model.layers if layer.name == _HEAD), None)
+    if isinstance(head, DirectionAttention):
+        wider = DirectionAttention.from_config(head.get_config() | {"distance": True})
+        accdoa = wider(*head.input)
+        wider.set_weights(head.get_weights() + wider.get_weights()[len(head.weights) :])
+    elif isinstance(head, FrameDense):
+        accdoa = DistanceHead(tracks=output.tracks, name="distance")(head.output, head.input)
+    else:
+        raise SELDError(f'{model.name} has no last FrameDense named "{_HEAD}" to add distances to')
+    last = AccdoaOutput.from_config(output.get_config() | {"distance": True})
+    return keras.Model(model.input, last(accdoa), name=model.name)
 
 
 def _from_edited_config(
@@ -69,7 +95,7 @@ def _from_edited_config(
             if "class_name" in value and "name" in value.get("config", ()):
                 value["config"] = dict(value["config"])
                 edit(value["class_name"], value["config"])
-                if value["class_name"] == "AccdoaOutput":
+                if value["class_name"] in ("AccdoaOutput", "DistanceHead"):
                     value.pop("build_config", None)  # its width may have changed
             value = list(value.values())
         for item in value if isinstance(value, list | tuple) else ():

@@ -4,7 +4,7 @@ import keras
 
 from keras_seld.config import CRNNSettings
 from keras_seld.layers import ConvolutionBlock, FrameDense
-from keras_seld.models.parts import flatten_bands
+from keras_seld.models.parts import dense_head, flatten_bands
 from keras_seld.tensors import Tensor
 
 _POOLING = ((5, 4), (1, 4), (1, 2))
@@ -31,4 +31,4 @@ def crnn(x: Tensor, settings: CRNNSettings, classes: int) -> Tensor:
             squash = keras.layers.Activation("tanh", name="tanh")
             x = keras.layers.Multiply(name="gate")([squash(one) for one in directions])
     x = FrameDense(settings.dense_dim, name="dense")(x)
-    return FrameDense(settings.tracks * 3 * classes, "tanh", dtype="float32", name="accdoa")(x)
+    return dense_head(x, settings, classes, activation="tanh")

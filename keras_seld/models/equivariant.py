@@ -19,5 +19,7 @@ def equivariant(features: Tensor, settings: EquivariantSettings, classes: int) -
         x = ConvolutionBlock(filters, strides=(1, 2), name=f"convolution_{index}")(x)
     x = FrameDense(settings.hidden_dim, name="projection")(flatten_bands(x))
     context = conformer_stack(x, settings)
-    attention = DirectionAttention(classes, tracks=settings.tracks, name="accdoa")
+    attention = DirectionAttention(
+        classes, tracks=settings.tracks, distance=settings.distance, name="accdoa"
+    )
     return attention(features, cells, context)

@@ -45,5 +45,8 @@ def describe(model: keras.Model) -> ModelInfo:
         thresholds=output.thresholds.numpy().astype(float).round(6).tolist(),
         smoothing_frames=int(np.round(output.smoothing_frames.numpy())),
         window_label_frames=output.window_label_frames,
+        channels="mic" if output.array else "ambix",
+        array=output.array,
+        distance=output.distance,
         parameters=model.count_params(),
     )

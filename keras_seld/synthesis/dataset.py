@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 import soundfile
+import soxr
 from numpy.random import Generator
 
 from keras_seld.corpus.layouts import SPLITS, Split
 from keras_seld.errors import SELDError, listed, warn
 from keras_seld.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.features import SAMPLE_RATE
+from keras_seld.io.array_file import write_array
 from keras_seld.io.classes import class_names, class_positions, write_classes
 from keras_seld.io.files import PathLike, atomic_output, find_files, refuse_to_replace, write_text
 from keras_seld.io.labels import write_labels
@@ -30,7 +32,9 @@ from keras_seld.synthesis.shoebox import Shoebox
 Item = TypeVar("Item")
 
 _RECORD = "synthesis.json"
-_OWN_FILE = re.compile(r"fold[156]_room\d+_mix\d+\.(wav|csv)|classes\.txt|synthesis\.json")
+_OWN_FILE = re.compile(
+    r"fold[156]_room\d+_mix\d+\.(wav|csv)|classes\.txt|array\.toml|synthesis\.json"
+)
 _FOLDS: dict[Split, tuple[int, str]] = {
     "train": (1, "dev-train"),
     "validation": (5, "dev-val"),
@@ -84,9 +88,9 @@ def synthesize(
         out: The new dataset.
         rooms: Measured responses, as in docs/synthesis.md. By default, rooms are simulated.
         interferers: A folder of clips of no class. By default, such sounds are generated.
-        noise: A folder of background recordings, mono or AmbiX. By default, diffuse noise.
+        noise: A folder of background recordings, mono or as the scenes. By default, noise.
         overwrite: Whether to replace a dataset that this function made earlier.
-        **settings: Any of `SceneSettings`, such as `duration_minutes`, `test_share` or `seed`.
+        **settings: Any of `SceneSettings`, such as `duration_minutes`, `array` or `seed`.
     """
     scene_settings = SceneSettings.parse(settings, origin="synthesize")
     out = Path(out).resolve()
@@ -100,7 +104,7 @@ def synthesize(
     shares = {split: share for split, share in shares.items() if share > 0}
     divide = partial(_divide, shares=shares, rng=np.random.default_rng(scene_settings.seed))
 
-    measured = divide(read_rooms(Path(rooms))) if rooms is not None else {}
+    measured = divide(read_rooms(Path(rooms), scene_settings.array)) if rooms is not None else {}
     classes, materials, skipped = _gather(Path(sounds), interferers, noise, divide)
     if speech := scene_settings.speech_class:
         index = int(class_positions([speech], classes, owner="speech_class")[0])
@@ -114,6 +118,8 @@ def synthesize(
         room_names = list(map_in_threads(write, scenes, "scenes"))
         summary = _summarize(classes, materials, scenes, room_names, skipped)
         write_classes(folder, classes)
+        if scene_settings.array:
+            write_array(folder, scene_settings.array)
         record = {"settings": scene_settings.model_dump(), **asdict(summary)}
         write_text(folder / _RECORD, json.dumps(record, indent=1, ensure_ascii=False) + "\n")
     return summary
@@ -218,13 +224,19 @@ def _write_scene(
     rng = np.random.default_rng([settings.seed, fold, scene.number, 2])
     audio, events = render_scene(materials[scene.split], room, settings, scene.label_frames, rng)
     name = f"fold{fold}_room{scene.room_number}_mix{scene.number + 1:03d}"
-    path = folder / "foa_dev" / subfolder / f"{name}.wav"
+    rate = settings.array.sample_rate if settings.array else SAMPLE_RATE
+    audio = soxr.resample(audio, SAMPLE_RATE, rate).clip(-1, 1) if rate != SAMPLE_RATE else audio
+    path = folder / ("mic_dev" if settings.array else "foa_dev") / subfolder / f"{name}.wav"
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        soundfile.write(path, np.rint(audio * 32767).astype(np.int16), SAMPLE_RATE)
+        soundfile.write(path, np.rint(audio * 32767).astype(np.int16), rate)
     except soundfile.LibsndfileError as error:
         raise SELDError(f"{path.name}: cannot be written; is the disk full? ({error})") from None
-    write_labels(folder / "metadata_dev" / subfolder / f"{name}.csv", events)
+    write_labels(
+        folder / "metadata_dev" / subfolder / f"{name}.csv",
+        events,
+        label_format=settings.label_format,
+    )
     return room.name
 
 

@@ -72,12 +72,12 @@ def _rough_noise(rng: Generator, samples: int) -> np.ndarray:
     )[0]
 
 
-def _envelope(rng: Generator, samples: int, knots: int) -> np.ndarray:
+def _envelope(rng: Generator, samples: int, knots: int | np.integer) -> np.ndarray:
     arch = np.sin(np.linspace(0, np.pi, samples)).clip(0) ** 0.5
     return arch * np.exp(0.5 * _wander(rng, samples, knots))
 
 
-def _wander(rng: Generator, samples: int, knots: int) -> np.ndarray:
+def _wander(rng: Generator, samples: int, knots: int | np.integer) -> np.ndarray:
     return np.interp(np.linspace(0, knots - 1, samples), range(knots), rng.standard_normal(knots))
 
 

@@ -12,7 +12,7 @@ from keras_seld.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.features import LABEL_FRAME_SAMPLES, SAMPLE_RATE
 from keras_seld.geometry import angle_degrees, normalize
 from keras_seld.synthesis.clips import Sound
-from keras_seld.synthesis.rooms import convolve_along
+from keras_seld.synthesis.rooms import Rendering, convolve_along
 
 _WIDEST_STEP_DEGREES = 5.5
 _LEAD_SAMPLES = 24
@@ -24,12 +24,14 @@ class Measurements:
 
     Attributes:
         directions: (n, 3) vectors from the microphone to the source.
-        read: Gives the response with an index, as AmbiX (4, taps).
+        read: Gives the response with an index, as (4, taps).
+        metres: (n,) how far each source was, if that is known.
     """
 
     directions: np.ndarray
     read: Callable[[int], np.ndarray]
     sample_rate: float = SAMPLE_RATE
+    metres: np.ndarray | None = None
 
 
 class MeasuredRoom:
@@ -48,9 +50,7 @@ class MeasuredRoom:
         if not self._spots:
             raise SELDError(f"{name}: has no responses")
 
-    def render(
-        self, sound: Sound, rng: Generator, degrees_per_second: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def render(self, sound: Sound, rng: Generator, degrees_per_second: float) -> Rendering:
         measurements, path, place = self._spots[rng.integers(len(self._spots))]
         frames = np.arange(len(sound.active))
         unit = normalize(measurements.directions[path])
@@ -69,7 +69,12 @@ class MeasuredRoom:
         for row, response in zip(stacked, responses, strict=True):
             row[:, : response.shape[1]] = response
         times = (frames[needed] + 0.5) * LABEL_FRAME_SAMPLES
-        return convolve_along(sound.samples, stacked, times)[:, _LEAD_SAMPLES:], unit[places]
+        known = measurements.metres
+        return Rendering(
+            convolve_along(sound.samples, stacked, times)[:, _LEAD_SAMPLES:],
+            unit[places],
+            np.full(len(frames), np.nan) if known is None else known[path[places]],
+        )
 
     def _prepared(self, measurements: Measurements, index: int) -> np.ndarray:
         """A response at 24 kHz and unit energy, without the time that the sound takes to arrive."""

@@ -9,12 +9,13 @@ import h5py
 import numpy as np
 import scipy.io
 
+from keras_seld.arrays import MicArray
 from keras_seld.errors import SELDError, listed
 from keras_seld.features import SAMPLE_RATE
 from keras_seld.geometry import to_cartesian, to_polar
 from keras_seld.io.audio import AUDIO_SUFFIXES, Audio
 from keras_seld.io.files import find_files
-from keras_seld.io.label_forms import ANGLE_SPELLINGS
+from keras_seld.io.label_forms import ANGLE_SPELLINGS, METRES_SPELLINGS
 from keras_seld.io.tables import read_table
 from keras_seld.synthesis.measured import MeasuredRoom, Measurements
 
@@ -22,18 +23,22 @@ _TAU_FILE = re.compile(r"rirs_(\d+)_(.+)\.mat", re.IGNORECASE)
 _SPELLINGS = {
     "file": ("file", "filename", "path", "response", "name"),
     **ANGLE_SPELLINGS,
+    "metres": METRES_SPELLINGS,
     "room": ("room",),
 }
 
 
-def read_rooms(path: Path) -> list[MeasuredRoom]:
-    """The rooms in a file, or at any depth of a folder. Responses are read when they are used."""
+def read_rooms(path: Path, array: MicArray | None = None) -> list[MeasuredRoom]:
+    """The rooms in a file, or at any depth of a folder. Responses are read when they are used.
+
+    They are taken to be AmbiX, or else those of the array.
+    """
     files = [path] if path.is_file() else find_files(path, {".mat", ".sofa", ".csv"})
     rooms = []
     for file in files:
         try:
             if match := _TAU_FILE.fullmatch(file.name):
-                rooms.append(_tau_room(file, int(match[1]), match[2]))
+                rooms.append(_tau_room(file, int(match[1]), match[2], array))
             elif file.suffix.lower() == ".sofa":
                 rooms.append(_sofa_room(file))
             elif file.suffix.lower() == ".csv" and find_files(file.parent, AUDIO_SUFFIXES):
@@ -52,7 +57,9 @@ def read_rooms(path: Path) -> list[MeasuredRoom]:
     return rooms
 
 
-def _tau_room(path: Path, number: int, name: str) -> MeasuredRoom:
+def _tau_room(path: Path, number: int, name: str, array: MicArray | None) -> MeasuredRoom:
+    if array and not array.same_device(MicArray()):
+        raise SELDError(f"{path}: was measured with DCASE's tetrahedron, not with this array")
     places = [folder / "rirdata.mat" for folder in path.absolute().parents[:2]]
     index = next((place for place in places if place.is_file()), None)
     if index is None:
@@ -62,9 +69,9 @@ def _tau_room(path: Path, number: int, name: str) -> MeasuredRoom:
     position = names.index(name.lower()) if name.lower() in names else number - 1 - (number > 7)
     series = []
     with h5py.File(path) as file:
-        foa = file["rirs/foa"]
+        cells = file["rirs/mic" if array else "rirs/foa"]
         # MATLAB's axes are reversed in HDF5, and a struct of one element holds its array itself.
-        references = foa[()].T if foa.dtype == object else np.array([[foa.ref]])
+        references = cells[()].T if cells.dtype == object else np.array([[cells.ref]])
         for (trajectory, height), entry in np.ndenumerate(rooms[position].rirs):
             directions = np.asarray(entry.doa_xyz, float).reshape(-1, 3)
             if len(directions):
@@ -79,12 +86,14 @@ def _sofa_room(path: Path) -> MeasuredRoom:
         shape, rate = file["Data.IR"].shape, float(np.ravel(file["Data.SamplingRate"])[0])
         positions = np.asarray(file["SourcePosition"], float).reshape(-1, 3)
         kind = file["SourcePosition"].attrs.get("Type", "cartesian")
+    metres = np.linalg.norm(positions, axis=1)
     if "spherical" in str(kind).lower():
+        metres = positions[:, 2]
         positions = to_cartesian(positions[:, 0], positions[:, 1])
     _check_responses(path, shape, len(positions))
-    return MeasuredRoom(
-        str(path), [Measurements(positions, partial(_read_hdf5, path, "Data.IR"), rate)]
-    )
+    known = None if np.allclose(metres, 1, atol=1e-3) else metres  # those are only directions
+    read = partial(_read_hdf5, path, "Data.IR")
+    return MeasuredRoom(str(path), [Measurements(positions, read, rate, known)])
 
 
 def _listed_rooms(path: Path) -> list[MeasuredRoom]:
@@ -96,6 +105,9 @@ def _listed_rooms(path: Path) -> list[MeasuredRoom]:
     elevations = table.numbers(columns["elevation"])
     table.require(np.abs(elevations) <= 90, columns["elevation"], "elevation {} is outside ±90")
     directions = to_cartesian(table.numbers(columns["azimuth"]), elevations)
+    metres = (
+        table.numbers(columns["metres"]) if "metres" in columns else np.full(len(table), np.nan)
+    )
     responses = []
     for row, name in enumerate(table.texts(columns["file"])):
         try:
@@ -112,7 +124,7 @@ def _listed_rooms(path: Path) -> list[MeasuredRoom]:
     rooms = []
     for name in np.unique(names):
         rows = order[names[order] == name]
-        series = Measurements(directions[rows], partial(read, rows))
+        series = Measurements(directions[rows], partial(read, rows), metres=metres[rows])
         rooms.append(MeasuredRoom(f"{path} {name}".strip(), [series]))
     return rooms
 

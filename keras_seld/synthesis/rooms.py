@@ -1,6 +1,6 @@
 """What every kind of room does: it puts a sound somewhere, and says from where it is heard."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -8,19 +8,26 @@ from scipy.fft import irfft, next_fast_len, rfft
 
 from keras_seld.synthesis.clips import Sound
 
-DIFFUSE_GAINS = np.array([[1], [3**-0.5], [3**-0.5], [3**-0.5]], np.float32)
-"""(4, 1): turns four independent noises into a diffuse AmbiX field."""
+
+class Rendering(NamedTuple):
+    """A sound in a room.
+
+    Attributes:
+        audio: (4, samples), starting with the direct sound.
+        directions: (label frames, 3).
+        metres: (label frames,); NaN if not known.
+    """
+
+    audio: np.ndarray
+    directions: np.ndarray
+    metres: np.ndarray
 
 
 class Room(Protocol):
     @property
     def name(self) -> str: ...
 
-    def render(
-        self, sound: Sound, rng: Generator, degrees_per_second: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """AmbiX (4, samples) that starts with the direct sound; directions (label frames, 3)."""
-        ...
+    def render(self, sound: Sound, rng: Generator, degrees_per_second: float) -> Rendering: ...
 
 
 def convolve_along(samples: np.ndarray, responses: np.ndarray, times: np.ndarray) -> np.ndarray:

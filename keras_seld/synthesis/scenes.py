@@ -8,12 +8,13 @@ import soundfile
 import soxr
 from numpy.random import Generator
 
+from keras_seld.acoustics import Microphone, microphone
 from keras_seld.events import LABEL_FRAMES_PER_SECOND, Events
 from keras_seld.features import LABEL_FRAME_SAMPLES, SAMPLE_RATE
 from keras_seld.synthesis.clips import ClipFile, Sound, read_channels
 from keras_seld.synthesis.generated import coloured_noise
 from keras_seld.synthesis.interference import interference
-from keras_seld.synthesis.rooms import DIFFUSE_GAINS, Room
+from keras_seld.synthesis.rooms import Rendering, Room
 from keras_seld.synthesis.settings import SceneSettings
 from keras_seld.synthesis.voices import babble
 
@@ -36,18 +37,19 @@ class Material:
 def render_scene(
     material: Material, room: Room, settings: SceneSettings, label_frames: int, rng: Generator
 ) -> tuple[np.ndarray, Events]:
-    """AmbiX (samples, 4) within ±1, and its labels. Each source number is a lane of events."""
-    audio = _background(material.noises, label_frames * LABEL_FRAME_SAMPLES, rng)
+    """Audio (samples, 4) within ±1, and its labels. Each source number is a lane of events."""
+    samples = label_frames * LABEL_FRAME_SAMPLES
+    audio = _background(material.noises, microphone(settings.array), samples, rng)
     audio *= 10 ** (-rng.uniform(*settings.snr_db) / 20)
 
-    def play(sound: Sound, frame: int, gain_db: float) -> np.ndarray:
+    def play(sound: Sound, frame: int, gain_db: float) -> Rendering:
         sound = sound.coloured(rng, settings.colouring_db) if settings.colouring_db else sound
         moves = len(sound.samples) > SAMPLE_RATE and rng.random() < settings.moving_share
         speed = rng.choice([-1, 1]) * rng.uniform(*_DEGREES_PER_SECOND) if moves else 0.0
-        rendered, directions = room.render(sound, rng, speed)
-        place = audio[:, frame * LABEL_FRAME_SAMPLES :][:, : rendered.shape[1]]
-        place += rendered[:, : place.shape[1]] * 10 ** (gain_db / 20)
-        return directions
+        heard = room.render(sound, rng, speed)
+        place = audio[:, frame * LABEL_FRAME_SAMPLES :][:, : heard.audio.shape[1]]
+        place += heard.audio[:, : place.shape[1]] * 10 ** (gain_db / 20)
+        return heard
 
     tables = []
     usable = [index for index, clips in enumerate(material.classes) if clips]
@@ -63,9 +65,11 @@ def render_scene(
                 class_index, sound = material.speech_index, Sound.of(babble(rng))
             else:
                 sound = _any_of(material.classes[class_index], rng).draw(rng, settings.speed_change)
-            directions = play(sound, frame, rng.uniform(-spread, spread))
+            _, directions, metres = play(sound, frame, rng.uniform(-spread, spread))
             active = np.flatnonzero(sound.active[: label_frames - frame])
-            tables.append(Events(frame + active, class_index, lane, directions[active]))
+            tables.append(
+                Events(frame + active, class_index, lane, directions[active], 1, metres[active])
+            )
             sounding[frame + active] = class_index
             frame += len(sound.active) + int(rng.integers(*_PAUSE_FRAMES))
 
@@ -78,19 +82,22 @@ def render_scene(
         play(sound, int(rng.integers(label_frames)), rng.uniform(*settings.interferer_db))
 
     audio *= 10 ** (rng.uniform(*_PEAK_DB) / 20) / np.abs(audio).max()
-    return audio.T, Events.concatenate(tables)
+    events = Events.concatenate(tables)
+    return audio.T, events.on_the_horizon() if settings.array and settings.array.flat else events
 
 
 def _any_of(clips: Sequence[ClipFile], rng: Generator) -> ClipFile:
     return clips[int(rng.integers(len(clips)))]
 
 
-def _background(noises: Sequence[ClipFile], samples: int, rng: Generator) -> np.ndarray:
-    """(4, samples) with unit power in W."""
+def _background(
+    noises: Sequence[ClipFile], hearing: Microphone, samples: int, rng: Generator
+) -> np.ndarray:
+    """(4, samples) with about unit power in the first channel."""
     if not noises:
         slope, corner = rng.uniform(0.2, 1.1), rng.uniform(50, 500)
-        return (
-            coloured_noise(rng, samples, lambda hz: (1 + hz / corner) ** -slope, 4) * DIFFUSE_GAINS
+        return hearing.diffuse(
+            coloured_noise(rng, samples, lambda hz: (1 + hz / corner) ** -slope, 4)
         )
     clip = _any_of(noises, rng)
     wanted = -(-samples * clip.sample_rate // SAMPLE_RATE)
@@ -101,7 +108,7 @@ def _background(noises: Sequence[ClipFile], samples: int, rng: Generator) -> np.
         field = recorded.T
     else:  # four stretches that lie far apart are as good as independent
         mono = recorded.mean(axis=1)
-        field = np.stack([np.roll(mono, k * len(mono) // 4) for k in range(4)]) * DIFFUSE_GAINS
+        field = hearing.diffuse(np.stack([np.roll(mono, k * len(mono) // 4) for k in range(4)]))
     # A short recording goes back and forth, so that it has no seam.
     field = np.pad(field[:, :samples], [(0, 0), (0, max(samples - field.shape[1], 0))], "reflect")
     return np.ascontiguousarray(field / max(field[0].std(), 1e-9))

@@ -1,9 +1,10 @@
 """What the scenes are like. docs/synthesis.md explains each setting."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from keras_seld.arrays import Array
 from keras_seld.settings import Amount, Count, Probability, Settings, Share
 
 
@@ -23,6 +24,8 @@ class SceneSettings(Settings):
     validation_share: Share = 0.1
     test_share: Share = 0.1
     seed: Annotated[int, Field(ge=0)] = 0
+    array: Array = None
+    label_format: Literal["polar", "polar-distance"] = "polar-distance"
     scene_seconds: Annotated[int, Field(ge=1, le=600)] = 60
     scenes_per_room: Count = 1
     most_overlap: Annotated[int, Field(ge=1, le=10)] = 3

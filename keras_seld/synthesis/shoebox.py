@@ -8,13 +8,14 @@ from numpy.random import Generator
 from scipy.fft import irfft, rfft, rfftfreq
 from scipy.signal import lfilter
 
+from keras_seld.acoustics import microphone
+from keras_seld.arrays import SOUND_SPEED
 from keras_seld.features import LABEL_FRAME_SAMPLES, SAMPLE_RATE
-from keras_seld.geometry import plane_wave_gains, to_cartesian
+from keras_seld.geometry import to_cartesian
 from keras_seld.synthesis.clips import Sound
-from keras_seld.synthesis.rooms import DIFFUSE_GAINS, convolve_along
+from keras_seld.synthesis.rooms import Rendering, convolve_along
 from keras_seld.synthesis.settings import SceneSettings
 
-_SOUND_SPEED = 343.0
 _EARLY_SAMPLES = round(0.05 * SAMPLE_RATE)
 _IMAGE_ORDER = 8
 _WALL_MARGIN_METRES = 0.25
@@ -29,6 +30,7 @@ class Shoebox:
     def __init__(self, seed: tuple[int, ...], settings: SceneSettings) -> None:
         rng = np.random.default_rng(seed)
         self._seed, self._settings = seed, settings
+        self._hearing = microphone(settings.array)
         self._size = rng.uniform([3.5, 3, 2.4], [13, 10, 4.5])
         self._microphone = np.append(rng.uniform(0.3, 0.7, 2) * self._size[:2], rng.uniform(1, 1.7))
         self._facing_degrees = rng.uniform(-180, 180)
@@ -44,9 +46,7 @@ class Shoebox:
     def name(self) -> str:
         return "{:.1f} x {:.1f} x {:.1f} m, RT60 {:.2f} s".format(*self._size, self._rt60)
 
-    def render(
-        self, sound: Sound, rng: Generator, degrees_per_second: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def render(self, sound: Sound, rng: Generator, degrees_per_second: float) -> Rendering:
         samples, frames = len(sound.samples), len(sound.active)
         azimuth = rng.uniform(-180, 180)
         sines = np.sin(np.radians(self._settings.elevation_degrees))
@@ -64,16 +64,17 @@ class Shoebox:
         room_left = np.where(ways > 0, self._size - self._microphone, self._microphone)
         reach = ((room_left - _WALL_MARGIN_METRES) / np.maximum(np.abs(ways), 1e-9)).min()
         distance = rng.uniform(*np.minimum(_DISTANCE_METRES, reach))
-        tail = self._tails[rng.integers(_TAILS)] * rng.choice([-1, 1], (4, 1)) * distance
-        tail *= 10 ** (-3 * distance / _SOUND_SPEED / self._rt60)
+        noises = self._tails[rng.integers(_TAILS)] * rng.choice([-1, 1], (4, 1))
+        tail = self._hearing.diffuse(noises) * distance
+        tail *= 10 ** (-3 * distance / SOUND_SPEED / self._rt60)
         responses = np.repeat(tail[None].astype(np.float32), count, axis=0)
-        responses[..., :_EARLY_SAMPLES] += self._early_reflections(ways * distance)
+        early = self._early_reflections(ways * distance)
+        responses[..., : early.shape[-1]] += early
 
         audio = convolve_along(sound.samples, responses, times)
-        knots = np.linspace(0, samples, 2 + samples // 240 * bool(degrees_per_second))
-        for channel, gains in zip(audio, plane_wave_gains(heard_from(knots)).T, strict=True):
-            channel[:samples] += sound.samples * np.interp(np.arange(samples), knots, gains)
-        return audio, heard_from((np.arange(frames) + 0.5) * LABEL_FRAME_SAMPLES)
+        audio[:, :samples] += self._hearing.hear(sound.samples, heard_from)
+        directions = heard_from((np.arange(frames) + 0.5) * LABEL_FRAME_SAMPLES)
+        return Rendering(audio, directions, np.full(frames, distance))
 
     def _early_reflections(self, offsets: np.ndarray) -> np.ndarray:
         """(sources, 4, samples), with the direct sound, which is left out, at time 0 and gain 1."""
@@ -89,19 +90,23 @@ class Shoebox:
         room.image_source_model()
         cos, sin, _ = to_cartesian(self._facing_degrees, 0)
         to_microphone_axes = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-        responses = np.zeros((len(offsets), _EARLY_SAMPLES, 4))
+        reach = self._hearing.reach
+        responses = np.zeros((len(offsets), 4, _EARLY_SAMPLES + 2 * reach))
         for response, source, offset in zip(responses, room.sources, offsets, strict=True):
             images = (source.images.T - self._microphone) @ to_microphone_axes
-            paths, direct = np.linalg.norm(images, axis=1, keepdims=True), np.linalg.norm(offset)
-            delays = np.rint((paths[:, 0] - direct) / _SOUND_SPEED * SAMPLE_RATE).astype(int)
-            gains = source.damping[0, :, None] * direct / paths * plane_wave_gains(images / paths)
+            paths, direct = np.linalg.norm(images, axis=1), np.linalg.norm(offset)
+            delays = np.rint((paths - direct) / SOUND_SPEED * SAMPLE_RATE).astype(int)
             early = (source.orders > 0) & (delays < _EARLY_SAMPLES)
-            np.add.at(response, delays[early], gains[early])
-        return lfilter([1 - self._dullness], [1, -self._dullness], responses, axis=1).swapaxes(1, 2)
+            heard = self._hearing.responses(images[early] / paths[early, None])
+            heard = heard * (source.damping[0] * direct / paths)[early, None, None]
+            places = (delays[early, None] + np.arange(2 * reach + 1)).ravel()
+            for channel, taps in zip(response, heard.swapaxes(0, 1), strict=True):
+                channel += np.bincount(places, taps.ravel(), len(channel))
+        return lfilter([1 - self._dullness], [1, -self._dullness], responses[..., reach:])
 
     @cached_property
     def _tails(self) -> np.ndarray:
-        """(tails, 4, samples) for a source at 1 m: diffuse noise whose treble dies first."""
+        """(tails, 4, samples) for a source at 1 m: independent noises whose treble dies first."""
         rng = np.random.default_rng((*self._seed, 1))
         samples = max(round(self._rt60 * SAMPLE_RATE), _EARLY_SAMPLES) // 480 * 480 + 480
         time = np.arange(samples, dtype=np.float32) / SAMPLE_RATE
@@ -115,6 +120,6 @@ class Shoebox:
             share = np.interp(hertz, _TAIL_BANDS_HZ, band).astype(np.float32)
             tails += irfft(spectra * share, samples) * 10 ** (-3 * time / float(rt60))
         # Image sources arrive at 4 pi c^3 t^2 / V a second, each with power 1 / (c t)^2.
-        level = np.sqrt(4 * np.pi * _SOUND_SPEED / (self._size.prod() * SAMPLE_RATE))
+        level = np.sqrt(4 * np.pi * SOUND_SPEED / (self._size.prod() * SAMPLE_RATE))
         onset = np.clip(4 * np.arange(samples) / _EARLY_SAMPLES - 3, 0, 1)
-        return tails * DIFFUSE_GAINS * (level * onset).astype(np.float32)
+        return tails * (level * onset).astype(np.float32)

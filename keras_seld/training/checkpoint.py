@@ -1,5 +1,6 @@
 """All that a run needs to go on as if it had never stopped, in one file."""
 
+import io
 import json
 import zipfile
 from dataclasses import asdict, dataclass, field
@@ -42,10 +43,12 @@ def save_checkpoint(
         np.savez(draft, allow_pickle=False, progress=json.dumps(asdict(progress)), **arrays)
 
 
-def load_checkpoint(path: Path, model: keras.Model) -> tuple[Progress, list[np.ndarray]]:
-    """Restore a compiled model. Returns the progress, and the running average of the weights."""
+def load_checkpoint(
+    path: Path, content: bytes, model: keras.Model
+) -> tuple[Progress, list[np.ndarray]]:
+    """Restore a compiled model from a file's content. Returns the progress and weight average."""
     try:
-        with np.load(path) as stored:
+        with np.load(io.BytesIO(content)) as stored:
             for index, variable in enumerate(_state(model)):
                 variable.assign(stored[f"state_{index}"].astype(variable.dtype))
             averaged = sum(name.startswith("average_") for name in stored.files)

@@ -33,7 +33,8 @@ def fit_decoding(validation: Validation) -> tuple[np.ndarray, int]:
     best, the further the more events it has. One with no events keeps the default.
     """
     classes = len(validation.info.classes)
-    lengths = [-(-len(tracks) // SEGMENT_FRAMES) * SEGMENT_FRAMES for tracks in validation.tracks]
+    segment = SEGMENT_FRAMES["dcase2022"]
+    lengths = [-(-len(tracks) // segment) * segment for tracks in validation.tracks]
     starts = np.cumsum([0, *lengths[:-1]])
     reference = Events.concatenate(
         example.events.replace(frame=example.events.frame + start)

@@ -13,8 +13,9 @@ from keras_seld.data.batches import Batches
 from keras_seld.data.datasets import training_stream
 from keras_seld.errors import SELDError
 from keras_seld.losses import ADPITLoss
-from keras_seld.models import describe
+from keras_seld.models import describe, with_precision
 from keras_seld.progress import progress_bar
+from keras_seld.training.devices import Devices
 from keras_seld.training.muon import Muon
 from keras_seld.training.validation import Validation
 
@@ -43,7 +44,9 @@ def compile_model(model: keras.Model, settings: TrainingSettings) -> None:
     if dtype_policy(settings) == "mixed_float16":
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     optimizer.build(model.trainable_variables)
-    model.compile(optimizer, ADPITLoss(settings.activity_weight))
+    model.compile(
+        optimizer, ADPITLoss(settings.activity_weight, distance_weight=settings.distance_weight)
+    )
 
 
 def learning_rate(settings: TrainingSettings, progress: float) -> float:
@@ -63,39 +66,65 @@ def fit(
     callbacks: Sequence[keras.callbacks.Callback],
     first_epoch: int = 0,
     seconds_used: float = 0.0,
+    devices: Devices | None = None,
 ) -> keras.callbacks.History:
     """Train a compiled model up to the config's limit.
 
     The callbacks find `learning_rate`, `seconds` and the validation scores in each epoch's logs.
     """
-    info = describe(model)
-    batches = Batches(corpus.split("train"), config, classes=len(info.classes), tracks=info.tracks)
-    epochs = range(first_epoch, config.training.epoch_limit or _EPOCHS_WITHOUT_END)
-    return model.fit(
-        training_stream(batches, epochs),
-        initial_epoch=epochs.start,
-        epochs=epochs.stop,
-        steps_per_epoch=len(batches),
-        shuffle=False,
-        verbose=0,
-        callbacks=[_Driver(corpus, config, len(batches), seconds_used), *callbacks],
+    devices, info = devices or Devices(all_of_them=False), describe(model)
+    batches = Batches(
+        corpus.split("train"),
+        config.updated(training={"batch_size": devices.batch_size(config.training.batch_size)}),
+        classes=len(info.classes),
+        tracks=info.tracks,
+        distance=info.distance,
+        shard=devices.shard,
     )
+    epochs = range(first_epoch, config.training.epoch_limit or _EPOCHS_WITHOUT_END)
+    driver = _Driver(
+        on_one_device(model, devices), corpus, config, devices, len(batches), seconds_used
+    )
+    with devices.fitting():
+        return model.fit(
+            training_stream(batches, epochs),
+            initial_epoch=epochs.start,
+            epochs=epochs.stop,
+            steps_per_epoch=len(batches),
+            shuffle=False,
+            verbose=0,
+            callbacks=[driver, *callbacks],
+        )
+
+
+def on_one_device(model: keras.Model, devices: Devices) -> keras.Model:
+    """The model, or if it is mirrored on several devices, a plain copy to validate with."""
+    if devices.count == 1:
+        return model
+    copy = with_precision(model, "float32")
+    copy.loss = model.loss
+    return copy
 
 
 class _Driver(keras.callbacks.Callback):
     """Sets the learning rate, watches the loss and the clock, and validates."""
 
-    def __init__(self, corpus: Corpus, config: Config, steps: int, seconds_used: float) -> None:
+    def __init__(
+        self,
+        validated: keras.Model,
+        corpus: Corpus,
+        config: Config,
+        devices: Devices,
+        steps: int,
+        seconds_used: float,
+    ) -> None:
         super().__init__()
-        self._examples = corpus.split("validation")
-        self._settings, self._seed, self._steps = config.training, config.seed, steps
-        self._origin = time.monotonic() - seconds_used
+        self._validated, self._examples = validated, corpus.split("validation")
+        self._settings, self._seed = config.training, config.seed
+        self._devices, self._steps = devices, steps
+        self._origin, self._seconds = time.monotonic() - seconds_used, seconds_used
         # A new run's schedule starts when the first step, which compiles the model, is over.
         self._startup_seconds: float | None = 0.0 if seconds_used else None
-
-    @property
-    def _seconds(self) -> float:
-        return time.monotonic() - self._origin
 
     def _progress(self, batch: int) -> float:
         if self._settings.epoch_limit:
@@ -121,21 +150,29 @@ class _Driver(keras.callbacks.Callback):
         self._require_finite(logs["loss"])
         self._bar.set_postfix_str(f"loss {logs['loss']:.4f}", refresh=False)
         self._bar.update()
+        if self._settings.minutes:
+            self._read_clock()
         if self._startup_seconds is None:
             self._startup_seconds = self._seconds
-        self._stop_on_time()
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         assert logs is not None
         self._bar.close()
         self._require_finite(sum(float(weight.sum()) for weight in self.model.get_weights()))
         if self._examples:
-            logs.update(Validation(self.model, self._examples, overlap=False).logs())
+            logs.update(self._devices.on_chief(self._validate))
             self._require_finite(logs["val_loss"])
+        self._read_clock()
         logs.update(learning_rate=self._rate, seconds=self._seconds)
-        self._stop_on_time()
 
-    def _stop_on_time(self) -> None:
+    def _validate(self) -> dict[str, float]:
+        if self._validated is not self.model:
+            self._validated.set_weights(self.model.get_weights())
+        return Validation(self._validated, self._examples, overlap=False).logs()
+
+    def _read_clock(self) -> None:
+        """The chief's, so that all processes keep to one schedule and stop together."""
+        self._seconds = self._devices.on_chief(lambda: time.monotonic() - self._origin)
         if not self._settings.allows_more(self._epoch, self._seconds):
             self.model.stop_training = True
 

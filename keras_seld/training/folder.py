@@ -69,7 +69,7 @@ class RunFolder:
             "command": self._command,
             "config": config.to_dict(),
             "classes": list(corpus.classes),
-            "data": corpus.fingerprint(),
+            "data": corpus.fingerprint(distances=config.model.distance),
             "network": network,
             "split": {
                 split: [str(example.recording.audio) for example in corpus.split(split)]

@@ -32,6 +32,8 @@ def log_epoch(logs: Mapping[str, float], *, best: bool) -> None:
             f"  validation: loss {logs['val_loss']:.4f}  F {logs['val_f_score']:5.1%}  "
             f"LE {logs['val_localization_error']:5.1f}°  SELD {logs['val_seld_score']:.3f}"
         )
+        if "val_relative_distance_error" in logs:
+            line += f"  distance {logs['val_relative_distance_error']:.0%}"
         line += " *" * best
     logger.info(line)
 

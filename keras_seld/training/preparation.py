@@ -6,13 +6,17 @@ import keras
 
 from keras_seld.config import MODEL_DEFAULTS, Config
 from keras_seld.corpus.checks import load_checked
-from keras_seld.corpus.loading import Corpus, Datasets
+from keras_seld.corpus.loading import Corpus
 from keras_seld.errors import SELDError
 from keras_seld.io.bundled import model_path
+from keras_seld.model_spec import ModelInfo
 from keras_seld.models import (
     build_from_settings,
+    describe,
     load_model,
+    output_layer,
     with_classes,
+    with_distance,
     with_output,
     with_precision,
 )
@@ -30,13 +34,30 @@ def starting_point(
             raise SELDError("give a model or training.start_from, not both")
         inputs.append(model_path(config.training.start_from, ".keras"))
         model = load_model(inputs[0])
+    if model is not None and output_layer(model) is not None:
+        config = _for_trained(config, describe(model))
     if model is not None and model.name in MODEL_DEFAULTS and model.name != config.model.name:
         config = config.updated(model={"name": model.name})
     return config, model, inputs
 
 
-def load_training_corpus(datasets: Datasets, config: Config) -> Corpus:
-    corpus = load_checked(datasets, config)
+def _for_trained(config: Config, info: ModelInfo) -> Config:
+    """A model keeps its kind of features and its distances, and may move to another array."""
+    if config.array and not info.array:
+        raise SELDError(
+            "the model to start from takes ambisonics, not an array's signals; a tetrahedral "
+            "array's can be converted with --channels tetrahedral"
+        )
+    if info.array:
+        own = config.array.model_dump(exclude_unset=True) if config.array else {}
+        if own.get("features", info.array.features) != info.array.features:
+            raise SELDError(f"the model to start from takes {info.array.features} features")
+        config = config.updated(array=info.array.model_dump() | own)
+    return config.updated(model={"distance": True}) if info.distance else config
+
+
+def load_training_corpus(config: Config) -> Corpus:
+    corpus = load_checked(config.data.datasets, config)
     if not corpus.split("train") and corpus.unread:
         raise SELDError(
             'all recordings are test recordings; to train on them, set split.test = "none"'
@@ -54,9 +75,11 @@ def initial_model(
     keras.utils.set_random_seed(config.seed)
     frames = config.data.clip_label_frames
     if start is None:
-        model = build_from_settings(config.model, classes, window_label_frames=frames)
+        model = build_from_settings(config.model, classes, config.array, window_label_frames=frames)
     else:
-        model = with_classes(with_output(start, classes), classes, frames)
+        model = with_output(start, classes, array=config.array, distance=config.model.distance)
+        model = with_classes(model, classes, frames, config.array)
+        model = with_distance(model) if config.model.distance else model
     policy = dtype_policy(config.training)
     if start is not None or policy != "float32":
         model = with_precision(model, policy)

@@ -1,7 +1,8 @@
 """`train`: from datasets to a run folder with the best model."""
 
+import tempfile
 import zlib
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import keras
 import numpy as np
 
 from keras_seld.config import Config
-from keras_seld.corpus.loading import Corpus, Datasets, dataset_paths
+from keras_seld.corpus.loading import Corpus, Datasets, with_datasets
 from keras_seld.io.files import PathLike
 from keras_seld.models import (
     describe,
@@ -20,7 +21,8 @@ from keras_seld.models import (
 from keras_seld.progress import logger
 from keras_seld.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from keras_seld.training.decoding import store_decoding
-from keras_seld.training.fitting import fit
+from keras_seld.training.devices import Devices
+from keras_seld.training.fitting import fit, on_one_device
 from keras_seld.training.folder import RunFolder
 from keras_seld.training.logs import TensorBoardLog, log_epoch, write_csv
 from keras_seld.training.preparation import initial_model, load_training_corpus, starting_point
@@ -41,6 +43,8 @@ def train(
     """Train on one or more datasets, and return the best model, which is `out/model.keras`.
 
     The same call resumes a run that was stopped, and one with a higher limit extends it.
+    On TensorFlow and jax it uses all local accelerators, and after `jax.distributed.initialize`
+    those of all hosts.
 
     Args:
         datasets: Dataset folders. Their test recordings are never opened.
@@ -51,17 +55,30 @@ def train(
             is trained.
         overwrite: Whether to discard a run that is in the folder.
     """
-    roots = dataset_paths(datasets)
-    config = (config or Config()).updated(data={"datasets": list(map(str, roots))})
-    config, model, inputs = starting_point(config, model)
+    config, model, inputs = starting_point(with_datasets(config or Config(), datasets), model)
     folder = RunFolder(Path(out), "train", _RESULTS, limits=_LIMITS)
-    with folder.held(config, overwrite=overwrite, inputs=inputs):
-        corpus = load_training_corpus(roots, config)
-        model = initial_model(config, corpus.classes, model)
+    devices = Devices()
+    with ExitStack() as stack:
+        held = folder.held(config, overwrite=overwrite, inputs=inputs)
+        devices.on_chief(lambda: stack.enter_context(held))
+        corpus = load_training_corpus(config)
+        devices.require_same(_what_hosts_share(config, corpus))
+        with devices.scope():
+            model = initial_model(config, corpus.classes, model)
         shapes = repr([tuple(weight.shape) for weight in model.weights])
-        folder.begin(config, corpus, network=f"{zlib.crc32(shapes.encode()):08x}")
+        devices.on_chief(lambda: folder.begin(config, corpus, f"{zlib.crc32(shapes.encode()):08x}"))
         logger.info(f"{'model:':12}{model.name}, {model.count_params():,} parameters")
-        return _Run(folder.path, model, corpus, config).complete()
+        if devices.count > 1:
+            size = devices.batch_size(config.training.batch_size)
+            logger.info(f"{'devices:':12}{devices.count}, which share batches of {size}")
+        return _Run(folder.path, model, corpus, config, devices).complete()
+
+
+def _what_hosts_share(config: Config, corpus: Corpus) -> dict[str, Any]:
+    """Paths may differ between hosts, and so may the last bit of a feature."""
+    lengths = [(e.split, e.audio.label_frames, len(e.events)) for e in corpus.examples]
+    settings = config.model_dump(mode="json", exclude={"data": {"datasets", "cache_dir"}})
+    return {"their settings": settings, "their data": [corpus.classes, lengths]}
 
 
 class _Run(keras.callbacks.Callback):
@@ -70,15 +87,21 @@ class _Run(keras.callbacks.Callback):
     The checkpoint is written last. After a kill, whatever came before it is simply done again.
     """
 
-    def __init__(self, folder: Path, model: keras.Model, corpus: Corpus, config: Config) -> None:
+    def __init__(
+        self, folder: Path, model: keras.Model, corpus: Corpus, config: Config, devices: Devices
+    ) -> None:
         super().__init__()
         self.set_model(model)
         self._folder, self._corpus, self._config = folder, corpus, config
+        self._devices = devices
         self._kept = with_precision(model, "float32")
         self._board = TensorBoardLog(folder / "tensorboard")
         self._progress, self._average = Progress(), list[np.ndarray]()
-        if (folder / "checkpoint.npz").exists():
-            self._progress, self._average = load_checkpoint(folder / "checkpoint.npz", model)
+        path = folder / "checkpoint.npz"
+        if devices.on_chief(path.exists):
+            self._progress, self._average = load_checkpoint(
+                path, devices.read_on_chief(path), model
+            )
 
     def complete(self) -> keras.Model:
         settings, progress = self._config.training, self._progress
@@ -87,7 +110,7 @@ class _Run(keras.callbacks.Callback):
         room = settings.allows_more(done, progress.seconds)
         if progress.finished_at and (progress.finished_at == limits or not room):
             logger.info(f"The run is complete, after {done} epochs. A higher limit extends it.")
-            return load_model(self._folder / "model.keras")
+            return self._result()
         if progress.finished_at:
             progress.finished_at, progress.waited = None, 0
         if room and not self._out_of_patience():
@@ -101,9 +124,18 @@ class _Run(keras.callbacks.Callback):
                     callbacks=[self],
                     first_epoch=done,
                     seconds_used=progress.seconds,
+                    devices=self._devices,
                 )
-        self._finish(limits)
-        return self._kept
+        self._devices.on_chief(lambda: self._finish(limits))
+        return self._kept if self._devices.shard[1] == 1 else self._result()
+
+    def _result(self) -> keras.Model:
+        content = self._devices.read_on_chief(self._folder / "model.keras")
+        if self._devices.chief:
+            return load_model(self._folder / "model.keras")
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "model.keras").write_bytes(content)
+            return load_model(folder)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         progress, weights = self._progress, self.model.get_weights()
@@ -116,17 +148,21 @@ class _Run(keras.callbacks.Callback):
             ]
         best = self._improves(row)
         progress.waited = 0 if best else progress.waited + 1
-        if best:
-            self._kept.set_weights(weights)
-            save_model(self._kept, self._folder / "model.keras")
-        log_epoch(row, best=best)
-        write_csv(self._folder / "log.csv", progress.history)
-        if self._config.training.tensorboard:
-            self._board.add(row)
-        save_checkpoint(self._folder / "checkpoint.npz", self.model, progress, self._average)
+        self._devices.on_chief(lambda: self._write_epoch(weights if best else None))
         if self._out_of_patience():
             logger.info(f"Stopping early: no better score in {progress.waited} epochs.")
             self.model.stop_training = True
+
+    def _write_epoch(self, best_weights: list[np.ndarray] | None) -> None:
+        progress = self._progress
+        if best_weights:
+            self._kept.set_weights(best_weights)
+            save_model(self._kept, self._folder / "model.keras")
+        log_epoch(progress.history[-1], best=bool(best_weights))
+        write_csv(self._folder / "log.csv", progress.history)
+        if self._config.training.tensorboard:
+            self._board.add(progress.history[-1])
+        save_checkpoint(self._folder / "checkpoint.npz", self.model, progress, self._average)
 
     def _improves(self, logs: dict[str, float]) -> bool:
         """Whether these are the best scores yet, which are then noted. The loss breaks a tie."""
@@ -147,15 +183,16 @@ class _Run(keras.callbacks.Callback):
 
         self._kept.load_weights(self._folder / "model.keras")
         if examples := self._corpus.split("validation"):
-            last = self.model.get_weights()  # this model is compiled already, so it does the work
+            model = on_one_device(self.model, self._devices)  # if it is the same, it is compiled
+            last = model.get_weights()
             if self._average:
-                self.model.set_weights(self._average)
-                if self._improves(Validation(self.model, examples, overlap=False).logs()):
+                model.set_weights(self._average)
+                if self._improves(Validation(model, examples, overlap=False).logs()):
                     logger.info("The average of the last epochs' weights scores best.")
                     self._kept.set_weights(self._average)
-            self.model.set_weights(self._kept.get_weights())
-            validation = Validation(self.model, examples, overlap=True)
-            self.model.set_weights(last)
+            model.set_weights(self._kept.get_weights())
+            validation = Validation(model, examples, overlap=True)
+            model.set_weights(last)
             if self._config.training.fit_decoding:
                 store_decoding(self._kept, validation)
             validation.info = describe(self._kept)

@@ -8,7 +8,6 @@ import numpy as np
 
 from keras_seld.accdoa import smooth_tracks, split_tracks, tracks_to_events
 from keras_seld.config import Config
-from keras_seld.corpus.cache import planes_to_features
 from keras_seld.corpus.layouts import Split
 from keras_seld.corpus.loading import Datasets, Example
 from keras_seld.data.clips import cut_clip
@@ -43,8 +42,13 @@ class Validation:
         loss, weight = 0.0, 0.0
         for first in range(0, len(windows), _WINDOWS_AT_ONCE):
             some = windows[first : first + _WINDOWS_AT_ONCE]
-            clips = [cut_clip(examples[i], w.start, label_frames=size, **layout) for i, w in some]
-            output = runner.run_features([planes_to_features(clip.planes) for clip in clips])
+            clips = [
+                cut_clip(
+                    examples[i], w.start, label_frames=size, distance=self.info.distance, **layout
+                )
+                for i, w in some
+            ]
+            output = runner.run_features([clip.kind.to_features(clip.planes) for clip in clips])
             for (index, window), tracks in zip(some, split_tracks(output, **layout), strict=True):
                 parts[index].append(window.own(tracks))
             if callable(getattr(model, "loss", None)):
@@ -66,7 +70,11 @@ class Validation:
 
     def logs(self) -> dict[str, float]:
         scores = self.scores()
-        return {"val_loss": self.loss} | {f"val_{key}": getattr(scores, key) for key in _LOGGED}
+        logs = {"val_loss": self.loss} | {f"val_{key}": getattr(scores, key) for key in _LOGGED}
+        if self.info.distance:
+            error = scores.relative_distance_error
+            logs["val_relative_distance_error"] = float("nan") if error is None else error
+        return logs
 
 
 class SELDScoreCallback(keras.callbacks.Callback):

@@ -7,8 +7,9 @@ from typing import Any
 import keras
 import keras_tuner
 
+from keras_seld.arrays import MicArray
 from keras_seld.config import Config, ModelSettings
-from keras_seld.corpus.loading import Datasets
+from keras_seld.corpus.loading import Datasets, with_datasets
 from keras_seld.errors import SELDError
 from keras_seld.models import build_from_settings
 from keras_seld.training.fitting import fit
@@ -41,9 +42,11 @@ class SELDHyperModel(keras_tuner.HyperModel):
 
     def __init__(self, config: Config | None = None, datasets: Datasets | None = None) -> None:
         super().__init__()
-        self.config, self._start, _ = starting_point(config or Config())
+        config = config or Config()
+        config = with_datasets(config, datasets or config.data.datasets)
+        self.config, self._start, _ = starting_point(config)
         self.space = search_space(self.config)
-        self.corpus = load_training_corpus(datasets or self.config.data.datasets, self.config)
+        self.corpus = load_training_corpus(self.config)
         if not self.corpus.split("validation"):
             raise SELDError("a search needs validation recordings, and the split has none")
         self._within_limit({key: ascending(values)[0] for key, values in self.space.items()})
@@ -83,7 +86,7 @@ class SELDHyperModel(keras_tuner.HyperModel):
         """The size of the model that a trial's settings give."""
         if self._start is not None:
             return self._start.count_params()
-        return _count_parameters(config.model, len(self.corpus.classes))
+        return _count_parameters(config.model, len(self.corpus.classes), config.array)
 
     def _within_limit(self, values: dict[str, Any]) -> Config:
         """Step the sizes down in turn, through the space's own values, until the model fits."""
@@ -103,5 +106,5 @@ class SELDHyperModel(keras_tuner.HyperModel):
 
 
 @cache
-def _count_parameters(settings: ModelSettings, classes: int) -> int:
-    return build_from_settings(settings, classes).count_params()
+def _count_parameters(settings: ModelSettings, classes: int, array: MicArray | None) -> int:
+    return build_from_settings(settings, classes, array).count_params()

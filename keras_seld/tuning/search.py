@@ -8,7 +8,7 @@ from typing import Any
 import keras_tuner
 
 from keras_seld.config import Config
-from keras_seld.corpus.loading import Datasets, dataset_paths
+from keras_seld.corpus.loading import Datasets, with_datasets
 from keras_seld.errors import SELDError
 from keras_seld.io.files import PathLike, write_text
 from keras_seld.models import save_model, with_precision
@@ -76,8 +76,7 @@ def tune(
         workers: How many processes run trials at the same time.
         overwrite: Whether to discard a search that is in the folder.
     """
-    out, roots = Path(out), dataset_paths(datasets)
-    config = (config or Config()).updated(data={"datasets": list(map(str, roots))})
+    out, config = Path(out), with_datasets(config or Config(), datasets)
     if workers < 1:
         raise SELDError(f"workers must be 1 or more, not {workers}")
     if config.search.tuner == "hyperband" and config.training.minutes:

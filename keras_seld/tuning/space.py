@@ -43,7 +43,13 @@ _DEFAULTS: dict[str, Space] = {
     },
 }
 _SEARCHABLE = ("model", "training", "augment")
-_FIXED = ("model.name", "training.epochs", "training.minutes", "training.start_from")
+_FIXED = (
+    "model.name",
+    "model.distance",
+    "training.epochs",
+    "training.minutes",
+    "training.start_from",
+)
 
 
 def search_space(config: Config) -> Space:

@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 from keras_seld import Config, SELDError, read_labels
-from keras_seld.corpus.cache import FeatureCache, planes_to_features
+from keras_seld.corpus.cache import FeatureCache
 from keras_seld.corpus.layouts import Recording
 from keras_seld.corpus.loading import load_corpus
 from keras_seld.corpus.splits import hold_out
@@ -101,7 +101,7 @@ def test_the_cache_is_accurate_reused_and_renewed(tmp_path):
     cache, path = FeatureCache(tmp_path / "cache"), tmp_path / "a.wav"
     soundfile.write(path, scene(12)[0], RATE, "FLOAT")
     entry = cache.load(path)
-    features, expected = planes_to_features(entry.planes()), extract_features(scene(12)[0])
+    features, expected = entry.kind.to_features(entry.planes()), extract_features(scene(12)[0])
     np.testing.assert_allclose(features[..., :4], expected[..., :4], atol=0.005)
     np.testing.assert_allclose(features[..., 4:], expected[..., 4:], atol=2e-6)
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from keras_seld.corpus.cache import features_to_planes, planes_to_features
+from keras_seld.arrays import channel_swaps
 from keras_seld.data import augment
 from keras_seld.data.clips import Clip, silent_planes
 from keras_seld.data.noise import add_noise
-from keras_seld.features import extract_features
+from keras_seld.features import FOA, extract_features
 from keras_seld.geometry import SYMMETRIES, channel_matrix, to_cartesian, to_polar
 from tests.support import gains, plane_wave, scene
 
@@ -14,16 +14,16 @@ def clip_of(audio, *ways):
     targets = np.zeros((len(audio) // 2400, 1, 3, 3), np.float32)
     for track, way in enumerate(ways):
         targets[:, 0, track] = to_cartesian(*way)
-    return Clip(features_to_planes(extract_features(audio)), targets, np.ones(len(targets)))
+    return Clip(FOA.to_planes(extract_features(audio)), targets, np.ones(len(targets)))
 
 
 @pytest.mark.parametrize("symmetry", range(16))
 def test_swapping_features_equals_swapping_the_audio_and_labels_follow(symmetry):
     matrix = channel_matrix(SYMMETRIES[symmetry])
     clip = clip_of(scene(1)[0], (20, 10))
-    augment.swap_channels(clip, symmetry)
+    augment.swap_channels(clip, channel_swaps(None)[symmetry])
     expected = extract_features(scene(1)[0] @ matrix.T)
-    np.testing.assert_allclose(planes_to_features(clip.planes), expected, atol=1e-6, rtol=1e-6)
+    np.testing.assert_allclose(FOA.to_features(clip.planes), expected, atol=1e-6, rtol=1e-6)
     np.testing.assert_allclose(
         gains(*to_polar(clip.targets[0, 0, 0])), matrix @ gains(20, 10), atol=1e-6
     )
@@ -45,7 +45,7 @@ def test_mixing_features_resembles_mixing_audio_and_merges_labels():
         clip.levels.mean(axis=(0, 2)), true.levels.mean(axis=(0, 2)), atol=0.6
     )
     np.testing.assert_allclose(
-        clip.intensity.mean(axis=(0, 2)), true.intensity.mean(axis=(0, 2)), atol=0.07
+        clip.spatial.mean(axis=(0, 2)), true.spatial.mean(axis=(0, 2)), atol=0.07
     )
     np.testing.assert_array_equal(clip.targets, true.targets)
 
@@ -86,7 +86,7 @@ def test_microphone_errors_leave_w_alone_and_bend_directions_a_little():
     clip, clean = clip_of(plane_wave(40, 30)), clip_of(plane_wave(40, 30))
     augment.miscalibrate(clip, np.random.default_rng(0), 1.0)
     np.testing.assert_array_equal(clip.levels[:, 0], clean.levels[:, 0])
-    assert 0.001 < np.abs(clip.intensity - clean.intensity).mean() < 0.1
+    assert 0.001 < np.abs(clip.spatial - clean.spatial).mean() < 0.1
 
 
 def test_noise_keeps_the_labels_unless_it_is_all_that_is_left():

@@ -130,14 +130,14 @@ def test_arrays_of_integers_are_scaled_and_transposed_ones_refused():
 
 def stats_of(audio):
     stats = ChannelStats(RATE)
-    list(stats.watch([audio.astype(np.float32)]))
+    stats.add(audio.astype(np.float32), last=True)
     return stats
 
 
 def test_arrays_of_capsules_are_told_from_ambisonics(reference):
     source = plane_wave(0, 0)[:, :1]
     capsules = np.array([gains(*way) for way in ((45, 35), (-45, -35), (135, -35), (-135, 35))])
-    assert "does not look like" in stats_of(source + 0.05 * plane_wave(45, 35, seed=1)).not_foa
-    assert stats_of(scene()[0] @ (capsules * [0.6, 0.4, 0.4, 0.4]).T).not_foa
-    assert stats_of(plane_wave(45, 35)).not_foa is None
-    assert stats_of(soundfile.read(reference / "starss22/excerpt.wav")[0]).not_foa is None
+    assert "does not look like" in stats_of(source + 0.05 * plane_wave(45, 35, seed=1)).other_format
+    assert stats_of(scene()[0] @ (capsules * [0.6, 0.4, 0.4, 0.4]).T).other_format
+    assert stats_of(plane_wave(45, 35)).other_format is None
+    assert stats_of(soundfile.read(reference / "starss22/excerpt.wav")[0]).other_format is None

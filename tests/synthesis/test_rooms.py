@@ -68,7 +68,7 @@ def test_the_direct_sound_comes_from_where_the_label_says(tmp_path, write, speed
     clicks = np.zeros(30 * 2400, np.float32)
     clicks[1200::2400] = 1
     for seed in range(3):
-        audio, labelled = room.render(Sound.of(clicks), np.random.default_rng(seed), speed)
+        audio, labelled, _ = room.render(Sound.of(clicks), np.random.default_rng(seed), speed)
         direct = audio[:, 1200 : len(clicks) : 2400]
         assert direct[0].min() > 0.3 * np.abs(audio[0]).max()
         assert angle_degrees(normalize(direct[[3, 1, 2]].T), labelled).max() < 2

@@ -1,0 +1,36 @@
+"""Linear filters from several channels to several, for whole signals and for streams."""
+
+import numpy as np
+
+_SEGMENT_TAPS = 8  # an FFT this many times as long as the filter does the least work for a sample
+
+
+class ChannelFilter:
+    """Filters (outputs, inputs, taps) of odd length, whose middle tap is no delay."""
+
+    def __init__(self, taps: np.ndarray) -> None:
+        self.reach = taps.shape[-1] // 2
+        self._size = 1 << (_SEGMENT_TAPS * taps.shape[-1] - 1).bit_length() - 1
+        self._spectra = np.fft.rfft(taps.astype(np.float32), self._size)
+
+    def __call__(self, signal: np.ndarray) -> np.ndarray:
+        """(outputs, samples) from (inputs, samples), with silence before and after it."""
+        return self.inner(np.pad(signal, [(0, 0), (self.reach, self.reach)]))
+
+    def inner(self, signal: np.ndarray) -> np.ndarray:
+        """The same, less the `reach` samples at each end that depend on what lies beyond."""
+        samples, hop = max(signal.shape[1] - 2 * self.reach, 0), self._size - 2 * self.reach
+        padded = np.zeros((len(signal), samples + self._size), np.float32)
+        padded[:, : signal.shape[1]] = signal
+        segments = np.lib.stride_tricks.sliding_window_view(padded, self._size, axis=1)[:, ::hop]
+        spectra = zip(self._spectra.swapaxes(0, 1), np.fft.rfft(segments), strict=True)
+        mixed = sum(filters[:, None] * spectrum for filters, spectrum in spectra)
+        filtered = np.fft.irfft(mixed)[..., 2 * self.reach :]
+        return filtered.reshape(len(filtered), -1)[:, :samples]
+
+
+def taps_of(spectra: np.ndarray, reach: int) -> np.ndarray:
+    """The taps from -reach to reach of frequency responses (..., bins), faded out at the ends."""
+    lags = np.arange(-reach, reach + 1)
+    fade = np.sin(np.pi / 2 * np.minimum(2 * (1 - np.abs(lags) / (reach + 1)), 1)) ** 2
+    return (np.fft.irfft(spectra)[..., lags] * fade).astype(np.float32)

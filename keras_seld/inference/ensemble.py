@@ -1,0 +1,73 @@
+"""One model or several, as a single function from windows of audio to smoothed tracks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from keras_seld.accdoa import align_tracks, smooth_tracks, split_tracks, turn_tracks
+from keras_seld.arrays import channel_swaps
+from keras_seld.errors import SELDError
+from keras_seld.inference.runners import Model, Runner, open_runner
+from keras_seld.io.classes import class_positions
+
+_MUST_AGREE = ("tracks", "window_label_frames", "sample_rate", "distance")
+
+
+class Ensemble:
+    """`Predictor` explains the arguments.
+
+    Attributes:
+        info: That of the first model.
+        thresholds: The length above which a track is active: one, or one for each class.
+    """
+
+    def __init__(
+        self,
+        model: "Model | Sequence[Model]",
+        *,
+        threshold: float | None,
+        smoothing_frames: int | None,
+        swaps: bool = False,
+    ) -> None:
+        if threshold is not None and not 0 < threshold < 2:
+            raise SELDError(f"the threshold must lie between 0 and 2, not {threshold}")
+        if smoothing_frames is not None and not 0 <= smoothing_frames <= 50:
+            raise SELDError(f"smoothing must be 0 to 50 frames, not {smoothing_frames}")
+        models = model if isinstance(model, list | tuple) else [model]
+        if not models:
+            raise SELDError("the ensemble is empty")
+        runners = [open_runner(member) for member in models]
+        self.info = runners[0].info
+        self._members = [(runner, self._class_order(runner)) for runner in runners]
+        own = np.mean([np.take(r.info.thresholds, order) for r, order in self._members], axis=0)
+        self.thresholds = own if threshold is None else threshold
+        self._smoothing = (
+            self.info.smoothing_frames if smoothing_frames is None else smoothing_frames
+        )
+        self._swaps = channel_swaps(self.info.capsules)[: None if swaps else 1]
+
+    def tracks(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
+        """The tracks of the windows that start at these label frames of the waveform."""
+        total = None
+        for index, swap in enumerate(self._swaps):
+            turned = waveform @ swap.channels.T if index else waveform
+            for runner, order in self._members:
+                output = runner.run(turned, starts)
+                if not np.isfinite(output).all():
+                    raise SELDError("the model gave NaN or infinite values; its weights are broken")
+                tracks = split_tracks(output, classes=len(order), tracks=self.info.tracks)
+                tracks = turn_tracks(tracks[:, :, order], swap.rotation.T)
+                total = tracks if total is None else total + align_tracks(tracks, total)
+        assert total is not None
+        return smooth_tracks(total / (len(self._swaps) * len(self._members)), self._smoothing)
+
+    def _class_order(self, runner: Runner) -> np.ndarray:
+        for key in _MUST_AGREE:
+            if getattr(runner.info, key) != getattr(self.info, key):
+                raise SELDError(f"the models of an ensemble must have the same {key}")
+        ours, theirs = self.info.capsules, runner.info.capsules
+        if not (ours.same_device(theirs) if ours and theirs else ours is theirs):
+            raise SELDError("the models of an ensemble must be for the same microphone")
+        if len(runner.info.classes) != len(self.info.classes):
+            raise SELDError("the models of an ensemble must have the same classes")
+        return class_positions(self.info.classes, runner.info.classes, owner="the first model")
