@@ -16,8 +16,10 @@ _DIFFUSE_GAINS = np.array([[1], [3**-0.5], [3**-0.5], [3**-0.5]], np.float32)
 _ANGLES = 361
 _SELF_NOISE = 1e-3  # of a capsule, as a share of the power of diffuse sound
 _KNOT_SAMPLES = 1200
-_EQUALIZER_SECONDS = 1 / 150  # to each side
+_EQUALIZER_SECONDS = 1 / 200  # to each side
 _MOST_BASS_GAIN = 10.0
+_ALIASING_KR = 2.0
+_TREBLE_DELAY_SECONDS = 8e-4 * np.array([-3, -2, 1, 3])  # no two pairs differ by the same
 
 
 class Microphone(Protocol):
@@ -113,12 +115,15 @@ class _Capsules:
 
 
 @cache
-def a_format_encoder(device: Tetrahedral, sample_rate: int) -> tuple[np.ndarray, np.ndarray]:
-    """A matrix (AmbiX channel, capsule), and equalisers (2, taps) for W and for the dipoles.
+def a_format_taps(device: Tetrahedral, sample_rate: int) -> np.ndarray:
+    """Filters (AmbiX channel, capsule, taps): a matrix, and then an equaliser for each order.
 
-    The equalisers undo the phase with which the array picks up their order. Their gain gives
-    diffuse sound the spectrum that it has in true ambisonics, which stays meaningful in the treble,
-    where four capsules no longer sample the field finely enough.
+    The equalisers undo the phase with which the array picks up their order, and give diffuse sound
+    the spectrum that it has in true ambisonics.
+
+    In the treble, four capsules sample the field too coarsely, and their phases would give
+    directions that are sharp and wrong. There each capsule gets a delay of its own. Phases then
+    cancel within a mel band, and what remains points to the capsules that hear the sound loudest.
     """
     reach = round(_EQUALIZER_SECONDS * sample_rate)
     hertz = np.fft.rfftfreq(8 * reach, 1 / sample_rate)
@@ -131,7 +136,9 @@ def a_format_encoder(device: Tetrahedral, sample_rate: int) -> tuple[np.ndarray,
     phase = np.exp(-1j * np.angle(by_order @ np.mean(raw * ideal, axis=0)))
     strength = np.sqrt(by_order @ np.mean(np.abs(raw) ** 2, axis=0))
     gain = strength**3 / (strength**4 + _MOST_BASS_GAIN**-4 / 3)
-    return matrix.astype(np.float32), taps_of(phase * gain, reach)
+    treble = np.maximum(hertz - _ALIASING_KR * SOUND_SPEED / (2 * np.pi * device.radius_metres), 0)
+    delays = np.exp(-2j * np.pi * np.outer(_TREBLE_DELAY_SECONDS, treble))
+    return taps_of((phase * gain)[[0, 1, 1, 1], None] * matrix[..., None] * delays, reach)
 
 
 def _capsule_spectra(

@@ -6,13 +6,13 @@ import numpy as np
 import soxr
 from keras import ops
 
-from keras_seld.acoustics import a_format_encoder
+from keras_seld.acoustics import a_format_taps
 from keras_seld.arrays import Tetrahedral
 from keras_seld.features import SAMPLE_RATE
 from keras_seld.tensors import Tensor
 
 _FEWEST_OUTPUTS = 8
-_BLOCK_SAMPLES = 40
+_BLOCK_SAMPLES = 4
 _REACH_SAMPLES = 72  # at the lower of the two rates; beyond it, the filter is under -75 dB
 
 
@@ -41,25 +41,20 @@ def resample(waveform: Tensor, sample_rate: int) -> Tensor:
     answers = soxr.resample(impulses.reshape(-1, inputs), sample_rate, SAMPLE_RATE)
     kernel = answers.reshape(-1, outputs, inputs)[reach:-reach][::-1].swapaxes(1, 2)
 
-    resampled = _convolve_blocks(ops.transpose(waveform[0]), kernel)
-    return ops.transpose(resampled)[None]
+    blocks = ops.reshape(ops.transpose(waveform, (0, 2, 1)), (4, -1, inputs))
+    resampled = ops.conv(blocks, kernel.copy(), padding="same", data_format="channels_last")
+    return ops.transpose(ops.reshape(resampled, (1, 4, -1)), (0, 2, 1))
 
 
 def from_a_format(waveform: Tensor, device: Tetrahedral) -> Tensor:
     """(1, samples, 4) of the capsules to AmbiX, at 24 kHz for a length in whole label frames."""
-    matrix, equalizers = a_format_encoder(device, SAMPLE_RATE)
-    blocks = math.ceil(equalizers.shape[1] // 2 / _BLOCK_SAMPLES)
-    inputs = np.arange(-blocks * _BLOCK_SAMPLES, (blocks + 1) * _BLOCK_SAMPLES)
-    delays = np.arange(_BLOCK_SAMPLES) - inputs.reshape(-1, _BLOCK_SAMPLES, 1)
-    padded = np.pad(equalizers, [(0, 0), (2 * _BLOCK_SAMPLES,) * 2])
-    kernels = padded[:, delays + padded.shape[1] // 2]
-    channels = ops.transpose(ops.matmul(waveform[0], matrix.T))
-    orders = _convolve_blocks(channels[:1], kernels[0]), _convolve_blocks(channels[1:], kernels[1])
-    return ops.transpose(ops.concatenate(orders))[None]
-
-
-def _convolve_blocks(channels: Tensor, kernel: np.ndarray) -> Tensor:
-    """Filter (channels, samples) with a kernel (blocks, inputs of a block, its outputs)."""
-    blocks = ops.reshape(channels, (channels.shape[0], -1, kernel.shape[1]))
-    filtered = ops.conv(blocks, kernel.copy(), padding="same", data_format="channels_last")
-    return ops.reshape(filtered, (channels.shape[0], -1))
+    taps = np.pad(a_format_taps(device, SAMPLE_RATE), [(0, 0), (0, 0), (2 * _BLOCK_SAMPLES,) * 2])
+    # Four channels alone would leave most of a processor's vector empty, so samples go in blocks.
+    reach = taps.shape[-1] // 2 // _BLOCK_SAMPLES - 1
+    inputs = np.arange(-reach * _BLOCK_SAMPLES, (reach + 1) * _BLOCK_SAMPLES)
+    delays = np.arange(_BLOCK_SAMPLES) - inputs[:, None] + taps.shape[-1] // 2
+    width = 4 * _BLOCK_SAMPLES
+    kernel = taps[..., delays].transpose(2, 1, 3, 0).reshape(-1, width, width)
+    blocks = ops.reshape(waveform, (1, -1, width))
+    filtered = ops.conv(blocks, kernel, padding="same", data_format="channels_last")
+    return ops.reshape(filtered, (1, -1, 4))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import soxr
 
-from keras_seld.acoustics import a_format_encoder
+from keras_seld.acoustics import a_format_taps
 from keras_seld.arrays import Channels, Tetrahedral, as_channels, holds_capsules
 from keras_seld.errors import SELDError
 from keras_seld.filters import ChannelFilter
@@ -66,8 +66,7 @@ class Intake:
         if from_rate != to_rate:
             self._resampler = soxr.ResampleStream(from_rate, to_rate, 4, dtype="float32")
         if isinstance(self._channels, Tetrahedral):
-            matrix, equalizers = a_format_encoder(self._channels, to_rate)
-            self._encoder = ChannelFilter(matrix[..., None] * equalizers[[0, 1, 1, 1], None])
+            self._encoder = ChannelFilter(a_format_taps(self._channels, to_rate))
             self._held = np.zeros((4, self._encoder.reach), np.float32)
 
     def convert(self, block: np.ndarray, *, last: bool = False) -> np.ndarray:

@@ -13,6 +13,7 @@ import soundfile
 import soxr
 from numpy.random import Generator
 
+from keras_seld.arrays import Tetrahedral
 from keras_seld.corpus.layouts import SPLITS, Split
 from keras_seld.errors import SELDError, listed, warn
 from keras_seld.events import LABEL_FRAMES_PER_SECOND
@@ -20,6 +21,7 @@ from keras_seld.features import SAMPLE_RATE
 from keras_seld.io.array_file import write_array
 from keras_seld.io.classes import class_names, class_positions, write_classes
 from keras_seld.io.files import PathLike, atomic_output, find_files, refuse_to_replace, write_text
+from keras_seld.io.intake import convert
 from keras_seld.io.labels import write_labels
 from keras_seld.progress import map_in_threads
 from keras_seld.synthesis.clips import ClipFile, scan_clips
@@ -31,6 +33,7 @@ from keras_seld.synthesis.shoebox import Shoebox
 
 Item = TypeVar("Item")
 
+_A_FORMAT = Tetrahedral()
 _RECORD = "synthesis.json"
 _OWN_FILE = re.compile(
     r"fold[156]_room\d+_mix\d+\.(wav|csv)|classes\.txt|array\.toml|synthesis\.json"
@@ -69,6 +72,7 @@ class _Scene:
     room_number: int
     room: Callable[[], Room]
     label_frames: int
+    settings: SceneSettings
 
 
 def synthesize(
@@ -93,6 +97,8 @@ def synthesize(
         **settings: Any of `SceneSettings`, such as `duration_minutes`, `array` or `seed`.
     """
     scene_settings = SceneSettings.parse(settings, origin="synthesize")
+    if scene_settings.a_format_share and (rooms or noise):
+        raise SELDError("a_format_share needs simulated rooms and generated noise")
     out = Path(out).resolve()
     inputs = [Path(path) for path in (sounds, rooms, interferers, noise) if path is not None]
     _check_output(out, inputs, overwrite=overwrite)
@@ -202,14 +208,18 @@ def _plan(
         seconds = max(round(60 * settings.duration_minutes * share / sum(shares.values())), 1)
         frames = seconds * LABEL_FRAMES_PER_SECOND
         for number, start in enumerate(range(0, frames, longest)):
+            share_due = settings.a_format_share * np.array([number, number + 1]) // 1
+            own = settings
+            if share_due[0] < share_due[1]:
+                own = settings.model_copy(update={"array": _A_FORMAT.array})
             if rooms := measured.get(split):
                 index = number % len(rooms)
                 room = partial(rooms.__getitem__, index)
             else:
                 index = number // settings.scenes_per_room
-                room = partial(Shoebox, (settings.seed, _FOLDS[split][0], index), settings)
+                room = partial(Shoebox, (settings.seed, _FOLDS[split][0], index), own)
             scenes.append(
-                _Scene(split, number, first_room + index, room, min(longest, frames - start))
+                _Scene(split, number, first_room + index, room, min(longest, frames - start), own)
             )
         first_room = max(scene.room_number for scene in scenes) + 1
     return scenes
@@ -222,7 +232,12 @@ def _write_scene(
     fold, subfolder = _FOLDS[scene.split]
     room = scene.room()
     rng = np.random.default_rng([settings.seed, fold, scene.number, 2])
-    audio, events = render_scene(materials[scene.split], room, settings, scene.label_frames, rng)
+    audio, events = render_scene(
+        materials[scene.split], room, scene.settings, scene.label_frames, rng
+    )
+    if scene.settings is not settings:
+        converted = convert(audio, _A_FORMAT, SAMPLE_RATE, SAMPLE_RATE)
+        audio = converted * (np.abs(audio).max() / np.abs(converted).max())
     name = f"fold{fold}_room{scene.room_number}_mix{scene.number + 1:03d}"
     rate = settings.array.sample_rate if settings.array else SAMPLE_RATE
     audio = soxr.resample(audio, SAMPLE_RATE, rate).clip(-1, 1) if rate != SAMPLE_RATE else audio

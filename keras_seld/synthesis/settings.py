@@ -25,6 +25,7 @@ class SceneSettings(Settings):
     test_share: Share = 0.1
     seed: Annotated[int, Field(ge=0)] = 0
     array: Array = None
+    a_format_share: Probability = 0.0
     label_format: Literal["polar", "polar-distance"] = "polar-distance"
     scene_seconds: Annotated[int, Field(ge=1, le=600)] = 60
     scenes_per_room: Count = 1
@@ -48,4 +49,6 @@ class SceneSettings(Settings):
     def _leaves_training_data(self) -> Self:
         if self.validation_share + self.test_share >= 1:
             raise ValueError("validation_share and test_share leave nothing to train on")
+        if self.array and self.a_format_share:
+            raise ValueError("a_format_share is for ambisonic scenes, not for those of an array")
         return self
