@@ -56,7 +56,9 @@ def render_scene(
     sounding = np.full(label_frames, -1)
     spread = settings.level_spread_db
     lanes = np.arange(1, settings.most_overlap + 1)
-    for lane in range(rng.choice(lanes, p=np.minimum(lanes, 2) / np.minimum(lanes, 2).sum())):
+    count = rng.choice(lanes, p=np.minimum(lanes, 2) / np.minimum(lanes, 2).sum())
+    sparse = rng.random() < settings.sparse_share
+    for lane in range(1 if sparse else count):
         frame = int(rng.integers(min(_PAUSE_FRAMES[1], -(-label_frames // 2))))
         while frame < label_frames - 1:
             echoes = sounding[frame] >= 0 and rng.random() < _SAME_CLASS_CHANCE
@@ -71,7 +73,7 @@ def render_scene(
                 Events(frame + active, class_index, lane, directions[active], 1, metres[active])
             )
             sounding[frame + active] = class_index
-            frame += len(sound.active) + int(rng.integers(*_PAUSE_FRAMES))
+            frame += len(sound.active) + int(rng.integers(*_PAUSE_FRAMES)) * (3 if sparse else 1)
 
     minutes = label_frames / LABEL_FRAMES_PER_SECOND / 60
     for _ in range(rng.poisson(settings.interferers_per_minute * minutes)):

@@ -30,6 +30,7 @@ class SceneSettings(Settings):
     scene_seconds: Annotated[int, Field(ge=1, le=600)] = 60
     scenes_per_room: Count = 1
     most_overlap: Annotated[int, Field(ge=1, le=10)] = 3
+    sparse_share: Probability = 0.0
     moving_share: Probability = 0.3
     interferers_per_minute: Annotated[float, Field(ge=0, le=200)] = 4.0
     interferer_db: Annotated[tuple[Decibels, Decibels], AfterValidator(_ascending)] = (-25.0, 0.0)

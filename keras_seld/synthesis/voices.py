@@ -28,11 +28,11 @@ class _Phone(NamedTuple):
 
 
 def babble(rng: Generator) -> np.ndarray:
-    """One to six seconds of syllables, with the pitch, tract and tempo of a random talker."""
-    pitch = np.exp(rng.uniform(np.log(80), np.log(250)))
+    """A few syllables or a sentence of them, with the pitch, tract and tempo of a random talker."""
+    pitch = np.exp(rng.uniform(np.log(80), np.log(270)))
     tract = (pitch / 115) ** 0.22 * rng.uniform(0.92, 1.08)
     phones = np.array(_utterance(rng))
-    steps = np.ceil(phones[:, 0] * rng.uniform(0.75, 1.3) * _STEPS_PER_SECOND).astype(int)
+    steps = np.ceil(phones[:, 0] * (0.75 + 1.3 * rng.random() ** 2) * _STEPS_PER_SECOND).astype(int)
     course = np.repeat(phones[:, 1:], steps, axis=0)
     formants = tract * gaussian_filter1d(course[:, :3], 4, axis=0)
     voice_db, hiss_db, hiss_hertz = gaussian_filter1d(course[:, 3:], 1.5, axis=0).T[..., None]
@@ -55,8 +55,8 @@ def babble(rng: Generator) -> np.ndarray:
 
 def _utterance(rng: Generator) -> list[_Phone]:
     phones: list[_Phone] = []
-    effort_db, halting = 0.0, rng.uniform(0, 0.3)
-    for _ in range(rng.integers(4, 22)):
+    effort_db, halting = 0.0, rng.uniform(0, 0.7) ** 2 + 0.03
+    for _ in range(rng.integers(2, 18)):
         if phones and rng.random() < halting:
             phones.append(
                 phones[-1]._replace(seconds=rng.uniform(0.05, 0.4), voice_db=-70, hiss_db=-70)
@@ -120,7 +120,9 @@ def _glottis(rng: Generator, pitch: float, samples: int) -> np.ndarray:
         knots = rng.standard_normal(2 + int(per_second * samples / SAMPLE_RATE))
         return np.interp(np.linspace(0, len(knots) - 1, samples), range(len(knots)), knots)
 
-    tune = rng.uniform(0.04, 0.2) * wander(4) + rng.uniform(0.003, 0.025) * wander(80)
+    tune = rng.uniform(0.04, 0.25) * wander(rng.uniform(2, 6)) + rng.uniform(0.003, 0.025) * wander(
+        80
+    )
     hertz = pitch * np.exp(tune + np.linspace(0.1, -0.1, samples))
     cycles = np.cumsum(hertz) / SAMPLE_RATE
     return np.diff(np.floor(cycles), prepend=0) * np.sqrt(SAMPLE_RATE / hertz)
