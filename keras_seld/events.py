@@ -48,7 +48,7 @@ class Events:
         distance_metres: ArrayLike = np.nan,
     ) -> None:
         frames = np.asarray(frame, np.int64).reshape(-1)
-        order = np.argsort(frames, kind="stable")
+        order = np.argsort(frames, kind="stable") if (frames[1:] < frames[:-1]).any() else None
 
         def store(name: str, values: ArrayLike, dtype: DTypeLike, *row_shape: int) -> None:
             try:
@@ -57,7 +57,7 @@ class Events:
                 raise SELDError(
                     f"{name} has shape {np.shape(values)}, but there are {len(frames)} frames"
                 ) from None
-            object.__setattr__(self, name, column[order])
+            object.__setattr__(self, name, column.copy() if order is None else column[order])
 
         store("frame", frames, np.int64)
         store("class_index", class_index, np.int64)

@@ -52,7 +52,9 @@ def to_polar(vectors: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 
 def normalize(vectors: np.ndarray) -> np.ndarray:
     """Vectors (..., 3) scaled to unit length. A zero vector stays zero."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-20)
+    return vectors / np.maximum(
+        np.sqrt(np.einsum("...i,...i->...", vectors, vectors))[..., None], 1e-20
+    )
 
 
 def angle_degrees(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import mmap
 import os
 import shutil
 from dataclasses import dataclass
@@ -43,13 +44,15 @@ class CachedAudio:
     def shape(self) -> tuple[int, int, int]:
         return (self.label_frames * FRAMES_PER_LABEL, self.kind.planes, self.kind.bands)
 
-    def planes(self, frames: slice | np.ndarray = slice(None)) -> np.ndarray:
-        """Some feature frames as (frames, planes, bands).
+    def planes(self, frames: np.ndarray | None = None) -> np.ndarray:
+        """Some feature frames, or all, as (frames, planes, bands).
 
-        The file is mapped for this call alone, so no dataset runs out of file handles.
+        The file is mapped for this call alone, so no dataset runs out of file handles or memory.
         """
-        stored = np.memmap(self.path, np.int16, "r", shape=self.shape).view(np.ndarray)[frames]
-        planes = stored.astype(np.float32)
+        with self.path.open("rb", buffering=0) as file:
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        stored = np.frombuffer(mapped, np.int16).reshape(self.shape)
+        planes = (stored if frames is None else stored.take(frames, axis=0)).astype(np.float32)
         planes *= _steps(self.kind)
         return planes
 

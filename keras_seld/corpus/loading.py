@@ -18,7 +18,13 @@ from keras_seld.errors import SELDError
 from keras_seld.events import Events
 from keras_seld.features import feature_set
 from keras_seld.io.array_file import ARRAY_FILE, find_array
-from keras_seld.io.classes import are_numbered, class_names, class_positions, find_classes
+from keras_seld.io.classes import (
+    are_numbered,
+    class_names,
+    class_positions,
+    find_classes,
+    renumbered,
+)
 from keras_seld.io.files import PathLike
 from keras_seld.io.labels import read_label_files
 from keras_seld.progress import map_in_threads
@@ -135,7 +141,7 @@ def load_corpus(datasets: Datasets, config: Config, splits: Collection[Split] = 
     ):
         events = labels[recording.labels] if recording.labels else _no_labels(recording)
         if isinstance(events, Events) and isinstance(audio, CachedAudio):
-            events = events.replace(class_index=positions[recording.dataset][events.class_index])
+            events = renumbered(events, positions[recording.dataset])
             events = events.on_the_horizon() if config.array and config.array.flat else events
             examples.append(Example(recording, assigned[recording], events, audio))
         elif recording.labels or {"foa_eval", "mic_eval"}.isdisjoint(recording.audio.parts):

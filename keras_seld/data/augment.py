@@ -57,15 +57,21 @@ def warp_frequencies(clip: Clip, rng: Generator, share: float) -> None:
     """Stretch the frequency axis by up to ±share, and shift it by up to ±25 * share bands."""
     stretch, shift = 1 + rng.uniform(-share, share), 25 * rng.uniform(-share, share)
     bands = np.rint(np.arange(clip.kind.bands) * stretch + shift).astype(int)
-    clip.by_band[:] = clip.by_band.take(bands, axis=2, mode="clip")
+    warped = clip.by_band.take(bands, axis=2, mode="clip")
+    if clip.kind.spatial_is_by_band:
+        clip.planes = warped
+    else:
+        clip.levels[:] = warped
 
 
 def add_sound(clip: Clip, other: Clip) -> None:
     """Mix in other audio: powers add, and the spatial planes blend."""
-    powers = np.stack([clip.levels, other.levels])
-    np.exp(np.multiply(powers, NEPERS_PER_DB, out=powers), out=powers)
+    powers = np.empty((2, *clip.levels.shape), np.float32)
+    for power, levels in zip(powers, (clip.levels, other.levels), strict=True):
+        np.exp(np.multiply(levels, NEPERS_PER_DB, out=power), out=power)
     clip.kind.blend(clip.spatial, other.spatial, powers)
-    np.multiply(np.log(powers[0] + powers[1]), 1 / NEPERS_PER_DB, out=clip.levels)
+    total = np.add(powers[0], powers[1], out=powers[0])
+    np.multiply(np.log(total, out=total), 1 / NEPERS_PER_DB, out=clip.levels)
 
 
 def mix(clip: Clip, other: Clip) -> None:

@@ -1,9 +1,7 @@
 """The batches as a `tf.data.Dataset`, or as a Keras `PyDataset` that needs no TensorFlow."""
 
 import itertools
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -18,12 +16,12 @@ from keras_seld.data.batches import Batch, Batches
 from keras_seld.errors import SELDError, listed
 from keras_seld.io.classes import are_numbered
 from keras_seld.models import describe, output_layer, with_output
-from keras_seld.progress import usable_cores
+from keras_seld.progress import MOST_NUMPY_THREADS, map_ahead, usable_cores
 
 if TYPE_CHECKING:
     import tensorflow as tf
 
-_THREADS = min(max(usable_cores() // 2, 1), 8)
+_THREADS = min(usable_cores(), MOST_NUMPY_THREADS)
 
 
 def make_dataset(
@@ -139,13 +137,7 @@ def _tf_batches(batches: Batches, steps: "tf.data.Dataset") -> "tf.data.Dataset"
 def _py_stream(batches: Batches, steps: range) -> Iterator[Batch]:
     """A generator, since Keras starts a `PyDataset` anew and its workers ahead at each epoch."""
     dataset = _PyBatches(batches, steps, advance=False)
-    with ThreadPoolExecutor(_THREADS) as pool:
-        ahead: deque[Future[Batch]] = deque()
-        for index in range(len(dataset)):
-            ahead.append(pool.submit(dataset.__getitem__, index))
-            if len(ahead) > _THREADS + 1:
-                yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)
+    return map_ahead(dataset.__getitem__, range(len(dataset)))
 
 
 class _PyBatches(keras.utils.PyDataset):

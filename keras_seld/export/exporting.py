@@ -109,7 +109,7 @@ def export_on_tensorflow(model: keras.Model, request: ExportRequest) -> ExportRe
             write_tflite(model, info, draft, quantize=request.quantize, calibration=recorded)
         else:
             write_saved_model(model, info, draft)
-        exported = TFLiteRunner(draft, threads=1) if draft.is_file() else SavedModelRunner(draft)
+        exported = TFLiteRunner(draft) if draft.is_file() else SavedModelRunner(draft)
         report = verify(
             exported, source, windows, quantize=request.quantize, draft=draft, path=request.path
         )

@@ -9,9 +9,9 @@ from keras import ops
 from keras_seld.accdoa import merge_tracks, smooth_tracks, split_tracks
 from keras_seld.arrays import Tetrahedral
 from keras_seld.export.filtering import from_a_format, resample
+from keras_seld.export.fourier import ExportedFeatures
 from keras_seld.features import SAMPLE_RATE
 from keras_seld.geometry import TO_AMBIX
-from keras_seld.layers.features import WaveformFeatures
 from keras_seld.model_spec import INFO_FILE, ModelInfo
 
 
@@ -20,7 +20,7 @@ class Detector(tf.Module):
 
     def __init__(self, model: keras.Model, info: ModelInfo) -> None:
         super().__init__()
-        features = WaveformFeatures(info.array)
+        features = ExportedFeatures(info.array)
 
         def detect(waveform: tf.Tensor) -> dict[str, tf.Tensor]:
             with tf.name_scope("front_end"):

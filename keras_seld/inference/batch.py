@@ -15,6 +15,7 @@ from keras_seld.io.classes import (
     class_positions,
     find_classes,
     read_classes,
+    renumbered,
     write_classes,
 )
 from keras_seld.io.event_lists import write_event_list
@@ -152,4 +153,4 @@ def _reference(audio: Path, classes: Sequence[str]) -> Events | None:
     except SELDError as error:
         warn(f"the plot has no reference: {error}")
         return None
-    return events.replace(class_index=positions[events.class_index])
+    return renumbered(events, positions)

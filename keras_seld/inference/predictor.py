@@ -10,14 +10,12 @@ from keras_seld.arrays import Channels
 from keras_seld.errors import listed, warn
 from keras_seld.events import Events
 from keras_seld.inference.ensemble import Ensemble
-from keras_seld.inference.runners import Model
+from keras_seld.inference.runners import BATCH_WINDOWS, Model
 from keras_seld.inference.tracking import SourceTracker
-from keras_seld.inference.windows import plan_windows, read_spans
+from keras_seld.inference.windows import Window, plan_windows, read_spans
 from keras_seld.io.audio import Audio
 from keras_seld.io.files import PathLike
-from keras_seld.progress import progress_bar
-
-_WINDOWS_AT_ONCE = 8
+from keras_seld.progress import map_ahead, progress_bar, single_threaded_blas
 
 
 class Predictor:
@@ -75,18 +73,20 @@ class Predictor:
 
     def _detect(self, blocks: Iterator[np.ndarray], label_frames: int) -> Iterator[Events]:
         windows = plan_windows(label_frames, self.info.window_label_frames)
-        groups = [
-            windows[i : i + _WINDOWS_AT_ONCE] for i in range(0, len(windows), _WINDOWS_AT_ONCE)
-        ]
+        groups = [windows[i : i + BATCH_WINDOWS] for i in range(0, len(windows), BATCH_WINDOWS)]
         step = self.info.label_frame_samples
         spans = [(g[0].start * step, g[-1].start * step + self.info.window_samples) for g in groups]
-        tracker = SourceTracker()
-        waveforms = progress_bar(read_spans(blocks, spans), "listening", total=len(groups))
-        for waveform, group in zip(waveforms, groups, strict=True):
+
+        def detect(waveform: np.ndarray, group: list[Window]) -> Events:
             tracks = self._ensemble.tracks(waveform, [w.start - group[0].start for w in group])
             own = np.concatenate([w.own(some) for w, some in zip(group, tracks, strict=True)])
-            yield tracker.number(
-                tracks_to_events(own, self._ensemble.thresholds, first_frame=group[0].first)
+            return tracks_to_events(own, self._ensemble.thresholds, first_frame=group[0].first)
+
+        jobs = zip(read_spans(blocks, spans), groups, strict=True)
+        with single_threaded_blas():
+            found = map_ahead(lambda job: detect(*job), jobs)
+            yield from map(
+                SourceTracker().number, progress_bar(found, "listening", total=len(groups))
             )
 
 

@@ -2,10 +2,12 @@
 
 import json
 import os
+import threading
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -16,14 +18,14 @@ from keras_seld.geometry import FROM_AMBIX
 from keras_seld.io.bundled import model_path
 from keras_seld.io.files import PathLike
 from keras_seld.model_spec import INFO_FILE, ModelInfo, check_model_format
-from keras_seld.progress import usable_cores
 
 if TYPE_CHECKING:
     import keras
 
 Model: TypeAlias = "keras.Model | PathLike | Runner"
 
-_BATCH_SIZE = 8
+BATCH_WINDOWS = 6
+"""How many windows are best given at once. Those of a minute then spread evenly over cores."""
 
 
 class Runner(ABC):
@@ -34,7 +36,7 @@ class Runner(ABC):
         """Multi-ACCDOA (windows, label frames, width) for the windows at those label frames.
 
         The waveform is (samples, 4) at the model's rate, and holds every window whole. It is
-        AmbiX, or the signals of `info.capsules`.
+        AmbiX, or the signals of `info.capsules`. Several threads may call this at once.
         """
 
 
@@ -44,6 +46,7 @@ class KerasRunner(Runner):
 
         self.model = with_output(model)
         self.info = describe(self.model)
+        self._in_use = threading.Lock()  # a Keras model has state; features need not wait for it
 
     def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
         features = extract_features(waveform, feature_set(self.info.array))
@@ -53,10 +56,12 @@ class KerasRunner(Runner):
     def run_features(self, windows: Sequence[np.ndarray]) -> np.ndarray:
         """Batches come in two sizes only, since each new shape is compiled anew."""
         outputs = []
-        for start in range(0, len(windows), _BATCH_SIZE):
-            some = list(windows[start : start + _BATCH_SIZE])
-            filler = some[:1] * (_BATCH_SIZE - len(some)) * (len(windows) > 1)
-            output = self.model.predict_on_batch(np.stack(some + filler))
+        for start in range(0, len(windows), BATCH_WINDOWS):
+            some = list(windows[start : start + BATCH_WINDOWS])
+            filler = some[:1] * (BATCH_WINDOWS - len(some)) * (len(windows) > 1)
+            batch = np.stack(some + filler)
+            with self._in_use:
+                output = self.model.predict_on_batch(batch)
             outputs.append(np.asarray(output, np.float32)[: len(some)])
         return np.concatenate(outputs)
 
@@ -75,20 +80,29 @@ class ExportedRunner(Runner):
 
 
 class TFLiteRunner(ExportedRunner):
-    def __init__(self, path: Path, *, threads: int | None = None) -> None:
-        from ai_edge_litert.interpreter import Interpreter
+    """Each thread that calls it gets an interpreter, which scales better than one on all cores."""
 
-        self.info = _exported_info(path)
+    def __init__(self, path: Path) -> None:
+        self.info, self._content = _exported_info(path), path.read_bytes()
+        self._idle: SimpleQueue[Any] = SimpleQueue()
         try:
-            self._interpreter = Interpreter(
-                str(path), num_threads=threads or min(usable_cores(), 4)
-            )
-            self._call = self._interpreter.get_signature_runner()
+            self._idle.put(self._new_interpreter())
         except (ValueError, RuntimeError) as error:
             raise SELDError(f"{path}: cannot be opened: {error}") from None
 
     def outputs(self, waveform: np.ndarray) -> dict[str, np.ndarray]:
-        return self._call(waveform=np.ascontiguousarray(waveform))
+        try:
+            detect = self._idle.get_nowait()
+        except Empty:
+            detect = self._new_interpreter()
+        outputs = detect(waveform=np.ascontiguousarray(waveform))
+        self._idle.put(detect)
+        return outputs
+
+    def _new_interpreter(self) -> Any:
+        from ai_edge_litert.interpreter import Interpreter
+
+        return Interpreter(model_content=self._content, num_threads=1).get_signature_runner()
 
 
 class SavedModelRunner(ExportedRunner):

@@ -6,6 +6,7 @@ from keras_seld.errors import SELDError, warn
 
 _FRAME_SECONDS = 0.04
 _LOW_BAND_HZ = np.arange(100, 501, 50)
+_MOST_FRAMES_OF_A_BLOCK = 64
 _FULL_SCALE = 0.999
 _DEAD_POWER_RATIO = 1e-6
 _ALIKE_CORRELATION = 0.5
@@ -39,9 +40,10 @@ class ChannelStats:
         block = np.concatenate(self._waiting) if len(self._waiting) > 1 else block
         self._waiting = []
         frames = block[: len(block) // size * size].reshape(-1, size, 4)
+        frames = frames[:: len(frames) // _MOST_FRAMES_OF_A_BLOCK + 1]
         low_band = (self._low_band_basis @ frames).reshape(-1, 4).astype(float)
         self._low_band_covariance += low_band.T @ low_band
-        self._power += np.einsum("ij,ij->j", block[::7], block[::7])
+        self._power += np.diag(block[::7].T @ block[::7])
         if len(block) and max(block.max(), -block.min()) >= _FULL_SCALE:
             level = np.abs(block)
             self._clipped += int(np.count_nonzero((level >= _FULL_SCALE) & (level <= 1)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_seld.config import check_class_names, class_key
 from keras_seld.errors import SELDError, listed
-from keras_seld.events import MAX_CLASSES
+from keras_seld.events import MAX_CLASSES, Events
 from keras_seld.io.files import read_text, write_text
 
 Classes: TypeAlias = int | Sequence[str]
@@ -64,6 +64,13 @@ def class_positions(names: Sequence[str], among: Sequence[str], *, owner: object
             f"the {len(among)} expected: {listed(among, most=15)}"
         )
     return np.array([positions[class_key(name)] for name in names])
+
+
+def renumbered(events: Events, positions: np.ndarray) -> Events:
+    """The events with the class numbers that `class_positions` gives."""
+    if (positions == np.arange(len(positions))).all():
+        return events
+    return events.replace(class_index=positions[events.class_index])
 
 
 def read_classes(path: Path) -> tuple[str, ...]:

@@ -80,22 +80,17 @@ def form_names(form: str) -> tuple[str, ...]:
 def form_columns(table: Table, form: str) -> dict[str, int]:
     """The position of each column of a table without a header."""
     names = form_names(form)
-    if len(table.columns) != len(names):
+    if table.width != len(names):
         table.fail(
             _odd_row(table),
-            f"{len(table.columns)} columns, but the {form} form has {len(names)}: {listed(names)}",
+            f"{table.width} columns, but the {form} form has {len(names)}: {listed(names)}",
         )
     return {name: position for position, name in enumerate(names)}
 
 
-def usual_width(table: Table) -> int:
-    """How many cells most rows have."""
-    return sum(2 * column.count("") < len(table) for column in table.columns)
-
-
 def infer_form(tables: Sequence[Table]) -> str:
     """The one form of tables that have the same `usual_width` and no header."""
-    first, width = tables[0], usual_width(tables[0])
+    first, width = tables[0], tables[0].usual_width
     if width in (4, 7):
         return "submission" if width == 4 else "cartesian-distance"
     if width not in (5, 6):

@@ -18,7 +18,6 @@ from keras_seld.io.label_forms import (
     has_header,
     header_columns,
     infer_form,
-    usual_width,
 )
 from keras_seld.io.tables import Table, is_number, read_table
 
@@ -108,9 +107,9 @@ def read_label_files(
                 if has_header(table):
                     results[path] = to_events(table, header_columns(table))
                 elif len(table):
-                    for column in range(2, usual_width(table)):
+                    for column in range(2, table.usual_width):
                         table.numbers(column)  # so that one bad file does not fail the others
-                    alike[usual_width(table)].append(table)
+                    alike[table.usual_width].append(table)
                 else:
                     results[path] = Events()
             except SELDError as error:
@@ -174,8 +173,10 @@ def _indexes(table: Table, column: int, name: str, limit: int) -> np.ndarray:
 
 
 def _class_indexes(table: Table, column: int, classes: Sequence[str] | None) -> np.ndarray:
-    positions = {class_key(name): index for index, name in enumerate(classes or ())}
-    cells = set(table.columns[column])
+    cells = set() if table.only_numbers else set(table.columns[column])
+    positions = (
+        {class_key(name): index for index, name in enumerate(classes or ())} if cells else {}
+    )
     named = table.header and all(class_key(cell) in positions for cell in cells)
     if not named and all(map(is_number, cells)):
         return _indexes(table, column, "class", len(classes) if classes else MAX_CLASSES)

@@ -5,7 +5,8 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from functools import cached_property
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NoReturn
@@ -22,15 +23,27 @@ _MOST_TITLE_LINES = 50
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-@dataclass(frozen=True)
 class Table:
-    """The cells of a file, by column, with the line on which each row stands."""
+    """The cells of a file, by column, with the line on which each row stands.
 
-    path: Path
-    header: Sequence[str]
-    columns: Sequence[Sequence[str]]
-    lines: Sequence[int]
-    _parsed: dict[int, np.ndarray] = field(default_factory=dict)
+    Attributes:
+        width: How many columns there are.
+        usual_width: How many cells most rows have.
+    """
+
+    only_numbers = False
+
+    def __init__(
+        self,
+        path: Path,
+        header: Sequence[str],
+        columns: Sequence[Sequence[str]],
+        lines: Sequence[int],
+    ) -> None:
+        self.path, self.header, self.columns, self.lines = path, header, columns, lines
+        self.width = len(columns)
+        self.usual_width = sum(2 * column.count("") < len(lines) for column in columns)
+        self._parsed: dict[int, np.ndarray] = {}
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -76,16 +89,37 @@ class Table:
 
     def numbers(self, column: int, *, blank: float | None = None) -> np.ndarray:
         """A column of finite numbers, with decimal points or commas. Empty cells give `blank`."""
-        cells = self.columns[column]
         if column not in self._parsed:
-            self._parsed[column] = _to_floats(cells)
+            self._parsed[column] = _to_floats(self.columns[column])
         values = self._parsed[column].copy()
         good = np.isfinite(values)
         if blank is not None and not good.all():
-            empty = np.array([not cell.strip() for cell in cells])
+            empty = np.array([not cell.strip() for cell in self.columns[column]])
             values[empty], good = blank, good | empty
         self.require(good, column, f"'{{}}' in column {column + 1} is not a number")
         return values
+
+
+class _NumberTable(Table):
+    """Rows of plain numbers, as programs write them. Only a message needs their text."""
+
+    only_numbers = True
+
+    def __init__(self, path: Path, numbers: Sequence[np.ndarray]) -> None:
+        self.path, self.header = path, ()
+        self.width = self.usual_width = len(numbers)
+        self._parsed = dict(enumerate(numbers))
+
+    def __len__(self) -> int:
+        return len(self._parsed[0])
+
+    @cached_property
+    def columns(self) -> Sequence[Sequence[str]]:  # type: ignore[override]
+        return _read_cells(self.path, read_text(self.path).split("\n")).columns
+
+    @cached_property
+    def lines(self) -> Sequence[int]:  # type: ignore[override]
+        return _read_cells(self.path, read_text(self.path).split("\n")).lines
 
 
 def is_number(cell: str) -> bool:
@@ -111,6 +145,19 @@ def read_table(path: Path) -> Table:
     first row with numbers, the one with most cells is the header, if it has enough to be one.
     """
     lines = read_text(path).split("\n")
+    if lines[0][:1].isdigit() and lines[0].count(",") >= 2:
+        # Whole numbers are parsed three times as fast.
+        whole = ["i4" if cell.lstrip("-").isdigit() else "f8" for cell in lines[0].split(",")]
+        for kinds in (whole, ["f8"] * len(whole)):
+            with suppress(ValueError):
+                rows = np.loadtxt(lines, ",".join(kinds), comments=None, delimiter=",", ndmin=1)
+                return _NumberTable(
+                    path, [rows[name].astype(float) for name in rows.dtype.names or ()]
+                )
+    return _read_cells(path, lines)
+
+
+def _read_cells(path: Path, lines: Sequence[str]) -> Table:
     delimiter = _delimiter(lines)
     reader = csv.reader(
         map(str.strip, lines) if delimiter == " " else lines,

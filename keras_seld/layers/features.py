@@ -51,10 +51,13 @@ class WaveformFeatures(ArrayLayer):
         hops = ops.reshape(signal, (-1, 4, frames, HOP_SAMPLES))
         previous = ops.pad(hops[:, :, :-1], [(0, 0), (0, 0), (1, 0), (0, 0)])
         windowed = ops.concatenate([previous, hops], axis=-1) * ops.convert_to_tensor(HANN_WINDOW)
-        padded = ops.pad(windowed, [(0, 0), (0, 0), (0, 0), (0, FFT_SAMPLES - WINDOW_SAMPLES)])
-        real, imaginary = ops.rfft(padded)
+        real, imaginary = self.spectrum(windowed)
         planes = feature_set(self.array).compute(real, imaginary, ops)
         return ops.transpose(planes, (0, 2, 3, 1))
+
+    def spectrum(self, windowed: Tensor) -> tuple[Tensor, Tensor]:
+        """The real and imaginary parts (batch, 4, frames, bins) of (batch, 4, frames, samples)."""
+        return ops.rfft(ops.pad(windowed, [(0, 0)] * 3 + [(0, FFT_SAMPLES - WINDOW_SAMPLES)]))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         (batch, samples, _), kind = input_shape, feature_set(self.array)

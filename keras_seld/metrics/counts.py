@@ -1,5 +1,7 @@
 """Hits, false alarms and misses for each class and segment."""
 
+import itertools
+import math
 from dataclasses import astuple, dataclass
 from enum import IntEnum
 from typing import Literal
@@ -14,6 +16,8 @@ Metric = Literal["dcase2022", "dcase2024"]
 SEGMENT_FRAMES: dict[Metric, int] = {"dcase2022": LABEL_FRAMES_PER_SECOND, "dcase2024": 1}
 HIT_DEGREES = 20.0
 HIT_RELATIVE_DISTANCE = 1.0
+
+_MOST_PAIRINGS_TO_TRY = 720
 
 
 class Count(IntEnum):
@@ -122,8 +126,6 @@ class _Cells:
 
 def _pair_sources(truth: _Cells, guess: _Cells) -> tuple[np.ndarray, ...]:
     """For each pair of least total angle: its segment key, reference position and two errors."""
-    from scipy.optimize import linear_sum_assignment  # slow to import
-
     _, ours, theirs = np.intersect1d(truth.key, guess.key, assume_unique=True, return_indices=True)
     base = guess.size.max(initial=0) + 1
     shapes = truth.size[ours] * base + guess.size[theirs]
@@ -135,13 +137,25 @@ def _pair_sources(truth: _Cells, guess: _Cells) -> tuple[np.ndarray, ...]:
             truth.directions(ours[alike], rows)[:, :, None],
             guess.directions(theirs[alike], columns)[:, None],
         )
-        if min(rows, columns) == 1:
-            row, column = np.divmod(costs.reshape(len(costs), -1).argmin(axis=1)[:, None], columns)
-        else:
-            row, column = np.array([linear_sum_assignment(cost) for cost in costs]).swapaxes(0, 1)
+        row, column = _cheapest_pairs(costs)
         degrees = costs[np.arange(len(costs))[:, None], row, column]
         keys = np.repeat(truth.segment_key[ours[alike]], row.shape[1])
         metres = truth.metres[truth.start[ours[alike], None] + row]
         relative = np.abs(guess.metres[guess.start[theirs[alike], None] + column] - metres) / metres
         parts.append((keys, row.ravel(), degrees.ravel(), relative.ravel()))
     return tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _cheapest_pairs(costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns (cells, pairs) with the least sum in costs (cells, rows, columns)."""
+    _, rows, columns = costs.shape
+    if rows > columns:
+        return _cheapest_pairs(costs.swapaxes(1, 2))[::-1]
+    if math.perm(columns, rows) > _MOST_PAIRINGS_TO_TRY:
+        from scipy.optimize import linear_sum_assignment  # takes longer to import than scoring does
+
+        column = np.array([linear_sum_assignment(cost)[1] for cost in costs])
+    else:
+        pairings = np.array(list(itertools.permutations(range(columns), rows)))
+        column = pairings[costs[:, range(rows), pairings].sum(axis=2).argmin(axis=1)]
+    return np.broadcast_to(np.arange(rows), column.shape), column

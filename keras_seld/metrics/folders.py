@@ -16,6 +16,7 @@ from keras_seld.io.classes import (
     class_names,
     class_positions,
     find_classes,
+    renumbered,
 )
 from keras_seld.io.files import PathLike
 from keras_seld.io.label_forms import OpenFormError
@@ -126,5 +127,5 @@ def _read(
     for path in paths:
         if isinstance(events := results[path], SELDError):
             raise events
-        tables.append(events.replace(class_index=positions[events.class_index]))
+        tables.append(renumbered(events, positions))
     return tables

@@ -99,7 +99,7 @@ def _sofa_room(path: Path) -> MeasuredRoom:
 def _listed_rooms(path: Path) -> list[MeasuredRoom]:
     table = read_table(path)
     columns = {"file": 0, "azimuth": 1, "elevation": 2}
-    if table.header or len(table.columns) < len(columns):
+    if table.header or table.width < len(columns):
         columns = table.find_columns(_SPELLINGS)
         table.require_columns(columns, ["file", "azimuth", "elevation"])
     elevations = table.numbers(columns["elevation"])

@@ -12,11 +12,11 @@ from keras_seld.corpus.layouts import Split
 from keras_seld.corpus.loading import Datasets, Example
 from keras_seld.data.clips import cut_clip
 from keras_seld.data.datasets import load_split
-from keras_seld.inference.runners import KerasRunner
+from keras_seld.inference.runners import BATCH_WINDOWS, KerasRunner
 from keras_seld.inference.windows import plan_windows
 from keras_seld.metrics import Scores, score
 
-_WINDOWS_AT_ONCE = 64
+_WINDOWS_AT_ONCE = 10 * BATCH_WINDOWS
 _LOGGED = ("seld_score", "error_rate", "f_score", "localization_error", "localization_recall")
 
 
