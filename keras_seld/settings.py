@@ -65,7 +65,7 @@ class Settings(BaseModel):
 
     @classmethod
     def _changed(cls, values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-        return merged(values, {key: value for key, value in changes.items() if value != {}})
+        return merged(values, {k: v for k, v in changes.items() if v != {} or k not in values})
 
 
 def given_values(values: Mapping[str, Any]) -> dict[str, Any]:

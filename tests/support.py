@@ -14,6 +14,8 @@ RATE = 24_000
 CLASSES = ["low", "high"]
 ROOT = Path(__file__).parent.parent
 
+SQUARE = [(0.03, 0.03, 0), (-0.03, 0.03, 0), (-0.03, -0.03, 0), (0.03, -0.03, 0)]
+
 TINY = {
     "conv_conformer": {
         "filters": [4, 4, 4],
@@ -52,6 +54,13 @@ def gains(azimuth, elevation):
 def plane_wave(azimuth, elevation, seconds=1.0, seed=0):
     noise = np.random.default_rng(seed).standard_normal((round(seconds * RATE), 1))
     return (0.05 * noise * gains(azimuth, elevation)).astype(np.float32)
+
+
+def delayed_wave(sound, positions, direction):
+    """(samples, 4) at omnidirectional capsules: the nearer to the source, the earlier."""
+    seconds = (np.array(positions) - np.mean(positions, axis=0)) @ direction / 343
+    shifts = np.exp(2j * np.pi * np.outer(np.fft.rfftfreq(len(sound), 1 / RATE), seconds))
+    return np.fft.irfft(np.fft.rfft(sound)[:, None] * shifts, axis=0).astype(np.float32)
 
 
 def scene(seconds=4.0, seed=0):

@@ -93,3 +93,13 @@ def test_smoothing_fills_a_gap_drops_a_blip_and_keeps_swapping_tracks_apart():
 def test_smoothing_at_the_back_takes_the_short_way():
     tracks = to_cartesian([179, 179, -179, -179], 0).reshape(4, 1, 1, 3)
     assert np.abs(to_polar(smooth_tracks(tracks, 1))[0]).min() >= 178.999
+
+
+def test_a_silent_track_has_no_say_in_a_smoothed_or_merged_distance():
+    frames = np.zeros((3, 3, 4))
+    frames[..., 3] = 50
+    frames[1:, 0], frames[1:, 1] = [0.9, 0, 0, 2], [0.9, 0, 0, 3]
+    tracks = split_tracks(frames.reshape(3, 12), classes=1, tracks=3)
+    events = tracks_to_events(smooth_tracks(tracks, 1))
+    assert events.frame.tolist() == [1, 2]
+    np.testing.assert_allclose(events.distance_metres, 2.5, atol=1e-5)

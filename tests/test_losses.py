@@ -94,3 +94,14 @@ def test_config_round_trip_and_wrong_shapes():
     assert loss.activity_weight == 0.25
     with pytest.raises(ValueError, match="needs targets"):
         loss(np.zeros((1, 5, 117), "f"), np.zeros((1, 5, 117), "f"))
+
+
+def test_distances_count_relatively_follow_their_directions_and_may_be_unknown():
+    targets = np.array([[1, 0, 0, 1.0], [0, 1, 0, 10], [0, 0, 1, 0]], "f").reshape(1, 1, 1, 3, 4)
+    output = np.array([0, 0, 1, 7, 0, 1, 0, 12, 1, 0, 0, 0.5], "f").reshape(1, 1, 12)
+    for activity in (0, 0.1):
+        value, gradient = value_and_gradient(
+            ADPITLoss(activity, distance_weight=3), targets, output
+        )
+        assert float(value) == pytest.approx(0.2 + 0.5, abs=1e-4)
+        np.testing.assert_allclose(np.ravel(gradient)[3::4], [0, 0.1, -1], atol=1e-6)

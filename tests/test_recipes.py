@@ -1,14 +1,18 @@
-"""Every recipe, on tiny data in the layout of STARSS22 and its synthetic set."""
+"""Every recipe, on tiny data in the layout of STARSS and its synthetic set."""
 
 import runpy
 import sys
 
+import numpy as np
 import pytest
+import soundfile
 
-from keras_seld import Config, model_info, synthesize, train
+from keras_seld import Config, MicArray, check_dataset, model_info, synthesize, train
+from keras_seld.corpus.layouts import label_path
+from keras_seld.geometry import to_cartesian
 from keras_seld.synthesis import SceneSettings
 from keras_seld.synthesis.generated import write_built_in_sounds
-from tests.support import ROOT, tiny_config, write_dataset, write_recording
+from tests.support import RATE, ROOT, delayed_wave, tiny_config, write_dataset, write_recording
 
 pytestmark = pytest.mark.filterwarnings("ignore:no training events")
 
@@ -24,7 +28,18 @@ def starss(tmp_path_factory):
         folder / "synth/metadata/fold1_room1_mix001.csv",
         seed=9,
     )
-    return [write_dataset(folder / "STARSS22", site="-sony"), folder / "synth"]
+    real = write_dataset(folder / "STARSS", site="-sony")
+    for labels in real.rglob("*.csv"):
+        labels.write_text(labels.read_text().replace("\n", ",150\n"))
+    for audio in list(real.rglob("*.wav")):
+        twin = real / "mic_dev" / audio.relative_to(real / "foa_dev")
+        twin.parent.mkdir(parents=True, exist_ok=True)
+        rows = np.loadtxt(label_path(audio), delimiter=",")[::4]
+        ways, sound = to_cartesian(rows[:, 3], rows[:, 4]), soundfile.read(audio)[0][:, 0]
+        parts = np.split(sound, 14_400 * np.arange(1, len(ways)))
+        waves = map(delayed_wave, parts, [MicArray().positions_metres] * len(ways), ways)
+        soundfile.write(twin, np.concatenate(list(waves)), RATE)
+    return [real, folder / "synth"]
 
 
 @pytest.fixture
@@ -43,20 +58,26 @@ def run_script(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(set(RECIPES.glob("*.toml")) - {SCENES}), ids=lambda path: path.stem
+    "path",
+    sorted(set(RECIPES.glob("*.toml")) - {SCENES, RECIPES / "flat_board.toml"}),
+    ids=lambda path: path.stem,
 )
 def test_settings(starss, tmp_path, path):
     config = Config.load(path, data={"clip_seconds": 1}, training={"epochs": 1, "batch_size": 6})
-    model = train(starss, tmp_path, config)
-    assert (model.name, model.output_shape[-1]) == (config.model.name, 117)
+    model = train(starss[:1] if config.array else starss, tmp_path, config)
+    assert (model.name, model.output_shape[-1]) == (
+        config.model.name,
+        39 * (3 + config.model.distance),
+    )
 
 
 def test_scene_settings(tmp_path):
     write_built_in_sounds(tmp_path / "sounds", clips_per_class=1)
-    settings = SceneSettings.load(SCENES, duration_minutes=0.5)
-    assert synthesize(tmp_path / "sounds", tmp_path / "data", **dict(settings)).minutes == {
-        "train": 0.5
-    }
+    (tmp_path / "sounds/spray").rename(tmp_path / "sounds/speech")
+    settings = SceneSettings.load(SCENES, duration_minutes=1.5, scene_seconds=10)
+    summary = synthesize(tmp_path / "sounds", tmp_path / "data", **dict(settings))
+    assert summary.minutes == pytest.approx({"train": 1.5})
+    assert check_dataset(tmp_path / "data").ok
 
 
 def test_train_then_export(run_script, starss):

@@ -22,3 +22,9 @@ def test_the_benchmark_is_built_from_a_download_and_passes_the_check(tmp_path):
     report = check_dataset(tmp_path / "data")
     assert report.ok
     assert list(report.splits["test"].class_seconds) == ["keysdrop", "phone"]
+
+
+def test_the_speed_benchmark_reports_its_cases(dataset, tmp_path):
+    lines = python(ROOT / "tools/benchmark.py", dataset, tmp_path, "help-cli").stdout.splitlines()
+    assert [line.split()[0] for line in lines] == ["case", "stft", "matmul", "help-cli"]
+    assert all(float(line.split()[2]) > 0 for line in lines[1:])

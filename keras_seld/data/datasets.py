@@ -89,7 +89,7 @@ def load_split(
         info = describe(model)
         config = config.updated(
             classes=len(info.classes) if are_numbered(info.classes) else info.classes,
-            array=info.array,
+            array=info.array and info.array.model_dump(),
             model={"distance": info.distance},
         )
     corpus = load_checked(datasets, config, [split] if split == "test" else SPLITS[:2])

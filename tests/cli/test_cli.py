@@ -11,6 +11,7 @@ from keras_seld.cli import arguments, main
 from keras_seld.config import MODEL_DEFAULTS
 from keras_seld.geometry import ChannelOrder
 from keras_seld.io.label_forms import FORMS
+from keras_seld.io.pcm_stream import SAMPLE_TYPES
 from keras_seld.synthesis.generated import write_built_in_sounds
 from tests.support import RATE, python, write_dataset, write_recording
 
@@ -31,7 +32,8 @@ def contents(folder):
 def test_the_choices_are_the_packages_own_and_every_public_name_exists():
     assert set(arguments.MODELS) == set(MODEL_DEFAULTS)
     assert set(arguments.LABEL_FORMATS) == set(FORMS)
-    assert set(arguments.CHANNEL_ORDERS) == set(typing.get_args(ChannelOrder))
+    assert set(arguments.CHANNELS) == {*typing.get_args(ChannelOrder), "tetrahedral"}
+    assert set(arguments.SAMPLE_TYPES) == set(SAMPLE_TYPES)
     assert all(getattr(keras_seld, name) for name in keras_seld.__all__)
 
 

@@ -1,4 +1,7 @@
+import errno
+import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,7 +13,7 @@ from keras_seld.corpus.layouts import Recording
 from keras_seld.corpus.loading import load_corpus
 from keras_seld.corpus.splits import hold_out
 from keras_seld.features import extract_features
-from tests.support import RATE, scene, write_dataset, write_recording
+from tests.support import RATE, python, scene, write_dataset, write_recording
 
 TWO = Config(classes=2)
 
@@ -117,3 +120,30 @@ def test_the_cache_is_accurate_reused_and_renewed(tmp_path):
     assert renewed.digest != entry.digest
     assert not stored.exists()
     assert cache.load(path, "fuma").digest != renewed.digest
+
+
+def test_two_runs_build_one_cache_at_the_same_time(dataset, tmp_path):
+    command = "-m", "keras_seld", "check", dataset, "--cache-dir", tmp_path
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(lambda _: python(*command), range(2))
+    assert (first.returncode, second.returncode, first.stdout) == (0, 0, second.stdout)
+    assert len(list(tmp_path.rglob("*.int16"))) == 6
+
+
+def test_a_full_disk_or_a_kill_leaves_nothing_half_written_in_use(tmp_path, monkeypatch):
+    write_recording(path := tmp_path / "a.wav")
+    cache = FeatureCache(tmp_path / "cache")
+
+    def no_space(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(os, "fsync", no_space)
+        cache.load(path)
+    assert not list(cache.folder.rglob("*.int16"))
+    entry = cache.load(path)
+    planes = entry.planes()
+    entry.path.write_bytes(entry.path.read_bytes()[:1000])
+    (leftover := entry.path.parent / ".partial-killed").mkdir()
+    np.testing.assert_array_equal(cache.load(path).planes(), planes)
+    assert not leftover.exists()

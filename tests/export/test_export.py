@@ -10,8 +10,18 @@ import soundfile
 import soxr
 from ai_edge_litert.interpreter import Interpreter
 
-from keras_seld import SELDError, build_model, export_model, load_model, model_info, predict, score
-from keras_seld.export.resampling import resample
+from keras_seld import (
+    Predictor,
+    SELDError,
+    build_model,
+    export_model,
+    load_model,
+    model_info,
+    predict,
+    score,
+)
+from keras_seld.export.filtering import resample
+from keras_seld.export.fourier import ExportedFeatures
 from keras_seld.inference.runners import KerasRunner
 from keras_seld.models import with_precision
 from tests.support import CLASSES, RATE, ROOT, assert_same_events, events_of, python, scene
@@ -139,3 +149,18 @@ def test_the_edge_example_and_predict_agree_without_keras_or_tensorflow(
     assert_same_events(
         events_of(rows), events_of(np.loadtxt("out/recording.csv", delimiter=",")), atol=0.01
     )
+
+
+def test_the_graphs_matrix_products_are_an_fft():
+    frames = np.random.default_rng(0).standard_normal((1, 4, 3, 960), np.float32)
+    real, imaginary = map(keras.ops.convert_to_numpy, ExportedFeatures(None).spectrum(frames))
+    np.testing.assert_allclose(real + 1j * imaginary, np.fft.rfft(frames, 1024), atol=1e-4)
+
+
+def test_an_export_of_format_1_still_runs():
+    ours, theirs = (
+        Predictor(STORED / name, threshold=0.05) for name in ("crnn.tflite", "crnn.keras")
+    )
+    events = ours(AUDIO[:RATE], RATE)
+    assert len(events) > 10
+    assert_same_events(events, theirs(AUDIO[:RATE], RATE), atol=1e-3)

@@ -1,9 +1,10 @@
 import keras
 import numpy as np
 import pytest
+import soundfile
 
 from keras_seld import layers
-from keras_seld.features import extract_features
+from keras_seld.features import extract_features, feature_set
 from tests.support import plane_wave, scene
 
 pytestmark = pytest.mark.backends
@@ -11,6 +12,10 @@ pytestmark = pytest.mark.backends
 SEQUENCE, FEATURES = [(6, 8)], [(10, 64, 7)]
 CASES = [
     (layers.FoaFeatures, {}, [(2000, 4)], (4, 64, 7)),
+    (layers.GccPhatFeatures, {}, [(2000, 4)], (4, 64, 10)),
+    (layers.SalsaLiteFeatures, {}, [(2000, 4)], (4, 382, 7)),
+    (layers.DistanceHead, {"tracks": 1}, [(6, 6), (6, 8)], (6, 8)),
+    (layers.FeatureScaling, {"array": "mic"}, [(10, 64, 10)], (10, 64, 10)),
     (layers.FeatureScaling, {}, FEATURES, (10, 64, 7)),
     (layers.InvariantPlanes, {}, FEATURES, (10, 64, 8)),
     (
@@ -89,3 +94,17 @@ def test_self_attention_agrees_with_the_keras_function():
     )
     theirs = module.project(keras.ops.reshape(keras.ops.dot_product_attention(*parts), (2, 6, 8)))
     np.testing.assert_allclose(*map(keras.ops.convert_to_numpy, (ours, theirs)), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("layer", "name", "decibels"),
+    [(layers.GccPhatFeatures, "mic_gcc", 0.01), (layers.SalsaLiteFeatures, "mic_salsa_lite", 0.05)],
+)
+def test_array_features_agree_with_the_official_baseline(reference, layer, name, decibels):
+    audio = soundfile.read(reference / "starss22/excerpt.wav", 2 * 24_000, dtype="float32")[0]
+    expected = np.load(reference / f"features/{name}.npy")
+    on_host = extract_features(audio, feature_set(layer().array))
+    for features in (on_host, keras.ops.convert_to_numpy(layer()(audio[None]))[0]):
+        ours = features[25 : 25 + len(expected)]
+        np.testing.assert_allclose(ours[..., :4], expected[..., :4], atol=decibels)
+        np.testing.assert_allclose(ours[..., 4:], expected[..., 4:], atol=1e-3)

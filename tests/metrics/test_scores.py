@@ -42,9 +42,9 @@ def test_source_numbers_play_no_part_but_elevations_do():
     assert score(TRUTH, raised, classes=2).localization_error == pytest.approx(10)
 
 
-@pytest.mark.parametrize("count", [2, 3, 4])
+@pytest.mark.parametrize("count", [2, 3, 4, 8])
 def test_all_sources_of_one_class_are_scored(count):
-    rows = [(5, 0, 0, 80 * n, 0) for n in range(count)]
+    rows = [(5, 0, 0, 40 * n, 0) for n in range(count)]
     scores = score(events_of(rows), events_of(rows[:0:-1]), classes=1)
     assert scores.localization_recall == pytest.approx((count - 1) / count)
     assert scores.localization_error < 1e-5
@@ -95,3 +95,38 @@ def test_classes_are_never_counted_from_the_labels(folders):
     with pytest.raises(SELDError, match="--classes"):
         evaluate(folders[0], folders[0] / "inside")
     assert np.isclose(evaluate(folders[0], folders[0] / "inside", classes=4).f_score, 0.5)
+
+
+@pytest.mark.parametrize("average", ["macro", "micro"])
+def test_scores_of_2024_agree_with_the_official_scorer(reference, average):
+    folders = (reference / f"scoring/{name}_2024" for name in ("references", "predictions"))
+    scores = evaluate(*folders, classes=13, metric="dcase2024", average=average, intervals=True)
+    expected = json.loads((reference / "scoring/expected_2024.json").read_text())[average]
+    assert {key: getattr(scores, key) for key in expected} == pytest.approx(expected, abs=1e-6)
+    assert "NaN" not in json.dumps(scores.to_dict())
+
+
+def test_in_2024_a_hit_needs_the_distance_and_a_class_without_pairs_has_no_errors():
+    truth = TRUTH.replace(distance_metres=2)
+    guess = truth.replace(distance_metres=np.where(truth.frame < 10, 5, 3))[truth.class_index == 0]
+    scores = score(truth, guess, classes=2, metric="dcase2024")
+    assert (scores.f_score, scores.relative_distance_error) == pytest.approx((0.25, 1))
+    assert scores.localization_error < 1e-5
+    assert score(truth, Events(), classes=2, metric="dcase2024").relative_distance_error is None
+    with pytest.raises(SELDError, match="the predictions lack"):
+        score(truth, TRUTH, classes=2, metric="dcase2024")
+
+
+@pytest.mark.parametrize("form", ["polar-distance", "submission-distance", "cartesian-distance"])
+def test_every_form_with_distances_scores_alike_and_a_doubtful_unit_is_asked_for(tmp_path, form):
+    truth, paths = TRUTH.replace(distance_metres=2), (tmp_path / "a.csv", tmp_path / "b.csv")
+    options = {"classes": 2, "metric": "dcase2024", "label_format": form}
+    write_labels(paths[0], truth, label_format="polar-distance")
+    write_labels(paths[1], truth.replace(distance_metres=3), label_format=form)
+    assert evaluate(*paths, **options).relative_distance_error == pytest.approx(0.5)
+    unit, metres = ("cm", 300) if form == "cartesian-distance" else ("m", 0.03)
+    write_labels(paths[1], truth.replace(distance_metres=metres), label_format=form, overwrite=True)
+    with pytest.raises(SELDError, match=r"b\.csv.*--distance-unit"):
+        evaluate(*paths, **options)
+    scores = evaluate(*paths, distance_unit=unit, **options)
+    assert scores.relative_distance_error == pytest.approx(0.5)

@@ -9,20 +9,21 @@ from scipy.spatial.transform import Rotation
 
 from keras_seld import SELDError, build_model, load_model, model_info
 from keras_seld.accdoa import split_tracks
-from keras_seld.features import extract_features
+from keras_seld.features import extract_features, feature_set
 from keras_seld.geometry import channel_matrix
-from keras_seld.models import with_classes, with_precision
+from keras_seld.models import with_classes, with_distance, with_precision
 from tests.support import CLASSES, TINY, plane_wave, scene
 
 pytestmark = pytest.mark.backends
 
 STORED = Path(__file__).parent / "stored"
+WITH_DISTANCE = ["crnn_mic_distance", "equivariant_distance"]
 AUDIO = scene(1)[0] + 0.3 * plane_wave(50, 20)
 
 
 def run(model, audio=AUDIO):
-    output = model.predict_on_batch(extract_features(audio)[None])[0]
     info = model_info(model)
+    output = model.predict_on_batch(extract_features(audio, feature_set(info.array))[None])[0]
     return split_tracks(output, classes=len(info.classes), tracks=info.tracks)
 
 
@@ -66,7 +67,7 @@ def test_the_equivariant_output_turns_with_the_audio(source, mirror):
     )
 
 
-@pytest.mark.parametrize("name", TINY)
+@pytest.mark.parametrize("name", [*TINY, *WITH_DISTANCE])
 def test_models_of_format_1_open_and_give_their_recorded_output(name):
     model = keras.saving.load_model(STORED / f"{name}.keras")
     info = model_info(model)
@@ -91,7 +92,7 @@ def test_a_later_format_and_a_cut_off_file_are_refused(tmp_path):
         load_model(tmp_path / "cut.keras")
 
 
-@pytest.mark.parametrize("name", TINY)
+@pytest.mark.parametrize("name", [*TINY, *WITH_DISTANCE])
 def test_known_classes_keep_their_output_when_the_classes_change(name):
     model = load_model(STORED / f"{name}.keras")
     changed = with_classes(model, ["new", "High", "other", "low"], 20)
@@ -114,3 +115,18 @@ def test_mixed_precision_keeps_the_ends_in_float32(name):
 def test_a_wrong_option_is_named():
     with pytest.raises(SELDError, match="width: unknown key"):
         build_model("crnn", width=3)
+
+
+@pytest.mark.parametrize("name", ["crnn", "equivariant"])
+def test_adding_distances_leaves_the_directions_as_they_were(name):
+    model = load_model(STORED / f"{name}.keras")
+    tracks = run(with_distance(model))
+    np.testing.assert_allclose(tracks[..., :3], run(model), atol=1e-6)
+    np.testing.assert_allclose(tracks[..., 3], 1.5 * tracks[..., 4], atol=1e-6)
+
+
+def test_equivariant_distances_stay_when_the_audio_turns():
+    model = load_model(STORED / "equivariant_distance.keras")
+    rotation = Rotation.from_euler("z", 37, degrees=True).as_matrix() @ np.diag([1, -1, 1])
+    turned = run(model, AUDIO @ channel_matrix(rotation).T)
+    np.testing.assert_allclose(turned[..., 3:], run(model)[..., 3:], atol=1e-3)

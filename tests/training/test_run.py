@@ -14,9 +14,10 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from keras_seld import Config, SELDError, layers, load_model, model_info, train
+from keras_seld.corpus.loading import load_corpus
 from keras_seld.data.datasets import load_split
 from keras_seld.training import fitting
-from tests.support import CLASSES, python, tiny_config, write_dataset, write_recording
+from tests.support import CLASSES, ROOT, python, tiny_config, write_dataset, write_recording
 
 
 def log_of(run):
@@ -212,3 +213,15 @@ def test_a_users_own_network(dataset, tmp_path):
     train(dataset, tmp_path, tiny_config(), model=network)
     info = model_info(tmp_path)
     assert (info.classes, info.tracks) == (tuple(CLASSES), 1)
+
+
+def test_a_run_folder_of_format_1_is_extended(dataset, tmp_path):
+    run = shutil.copytree(ROOT / "tests/training/stored_run", tmp_path / "run")
+    config, record = Config.load(run / "config.toml"), json.loads((run / "run.json").read_text())
+    # The last bit of a feature, and so the digest, may depend on the processor.
+    record["data"] = load_corpus(dataset, config, ["train", "validation"]).fingerprint()
+    (run / "run.json").write_text(json.dumps(record))
+    before = log_of(run)
+    train(dataset, run, config.updated(training={"epochs": 3}))
+    assert log_of(run)[:-1] == before
+    assert float(log_of(run)[-1]["loss"]) < float(before[-1]["loss"])
