@@ -11,7 +11,7 @@ from keras import ops
 from keras_seld.config import DEFAULT_DISTANCE_WEIGHT
 from keras_seld.tensors import Tensor
 
-_EXCLUDED = 1e9
+_EXCLUDED = -1e9
 
 
 @keras.saving.register_keras_serializable("keras_seld")
@@ -66,12 +66,12 @@ class ADPITLoss(keras.losses.Loss):
         # Among unit targets, the least squared error is the greatest sum of dot products.
         table, sources_used = _assignments(tracks, duplicate=not self.activity_weight)
         agreement = ops.sum(ops.expand_dims(outputs, 1) * targets, axis=2)
-        gains = ops.matmul(table.reshape(len(table), -1), ops.reshape(agreement, (tracks**2, -1)))
+        gains = ops.matmul(table, ops.reshape(agreement, (tracks**2, -1)))
         if not self.activity_weight:
             sources = ops.maximum(ops.sum(present, axis=0), 1)
-            gains -= _EXCLUDED * ops.abs(ops.subtract(sources_used[:, None], sources))
-        best = ops.argmax(ops.stop_gradient(gains), axis=0)
-        chosen = ops.transpose(ops.take(table, best, axis=0), (1, 2, 0))
+            gains = ops.where(ops.equal(sources_used[:, None], sources), gains, _EXCLUDED)
+        best = _last_maximum(ops.stop_gradient(gains))
+        chosen = ops.reshape(ops.matmul(table.T, best), (tracks, tracks, -1))
         assigned = ops.sum(ops.expand_dims(chosen, 2) * targets, axis=1)
 
         losses = ops.mean(ops.square(outputs - assigned), axis=(0, 1))
@@ -93,12 +93,22 @@ class ADPITLoss(keras.losses.Loss):
         }
 
 
+def _last_maximum(values: Tensor) -> Tensor:
+    """One-hot along the first axis. An argmax along it takes several times as long."""
+    numbers = np.arange(values.shape[0], dtype=np.float32)[:, None]
+    largest = ops.cast(values >= ops.max(values, axis=0), "float32")
+    return ops.cast(
+        ops.equal(numbers, ops.max(ops.multiply(largest, numbers), axis=0)), values.dtype
+    )
+
+
 @cache
 def _assignments(tracks: int, *, duplicate: bool) -> tuple[np.ndarray, np.ndarray]:
-    """One-hot (assignments, tracks, sources), and how many sources each assignment uses."""
+    """One-hot (assignments, tracks * sources), and how many sources each assignment uses."""
     rows = [
         row
         for row in itertools.product(range(tracks), repeat=tracks)
         if set(row) == set(range(max(row) + 1 if duplicate else tracks))
     ]
-    return np.eye(tracks, dtype=np.float32)[np.array(rows)], np.max(rows, axis=1).astype("f") + 1
+    table = np.eye(tracks, dtype=np.float32)[np.array(rows)].reshape(len(rows), -1)
+    return table, np.max(rows, axis=1).astype("f") + 1

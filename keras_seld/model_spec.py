@@ -6,7 +6,7 @@ from pydantic import Field
 
 from keras_seld.arrays import Array, Channels, ChannelsSetting, MicArray, Tetrahedral, as_channels
 from keras_seld.config import ClassNames
-from keras_seld.errors import SELDError
+from keras_seld.errors import SELDError, warn
 from keras_seld.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.features import FEATURE_SETTINGS, SAMPLE_RATE
 from keras_seld.settings import Settings
@@ -71,6 +71,10 @@ class ModelInfo(Settings):
                 "--channels tetrahedral in place of --array mic"
             )
         return "mic" if self.capsules else declared
+
+    def warn_of_rate(self, name: object, sample_rate: int) -> None:
+        if self.array and (cause := self.array.rate_too_low(sample_rate)):
+            warn(f"{name}: {cause}, which blurs directions")
 
     @property
     def label_frame_samples(self) -> int:

@@ -197,4 +197,7 @@ def _declared(arguments: Namespace, info: ModelInfo) -> Channels | None:
     channels = _channels(arguments)
     if arguments.array == "foa" and info.capsules:
         raise SELDError("the model takes the signals of a microphone array, not ambisonics")
-    return channels or ("mic" if arguments.array == "mic" else None)
+    if arguments.array == "mic" and channels:
+        raise SELDError("give --array mic for an array's own signals, or else --channels")
+    by_array: dict[str, Channels] = {"foa": "ambix", "mic": "mic"}
+    return channels or by_array.get(arguments.array)

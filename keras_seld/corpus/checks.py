@@ -13,6 +13,8 @@ from keras_seld.corpus.loading import Corpus, Datasets, Example, Problem, load_c
 from keras_seld.errors import SELDError, listed, warn
 from keras_seld.events import LABEL_FRAMES_PER_SECOND
 
+NO_DISTANCES = "no training label has a distance to learn from"
+
 _CLIPPED_SHARE = 1e-4
 _OVERHANG_FRAMES = 10  # labels that end this little after the audio are only rounded generously
 _MOST_PROBLEMS_SHOWN = 20
@@ -120,9 +122,8 @@ def _report(corpus: Corpus, config: Config) -> DatasetReport:
         unseen = [name for name, seconds in splits["train"].class_seconds.items() if not seconds]
         if unseen:
             problems.append(Problem("warning", f"no training events of {listed(unseen)}"))
-        known = any(np.isfinite(e.events.distance_metres).any() for e in corpus.split("train"))
-        if config.model.distance and not known:
-            problems.append(Problem("error", "no training label has a distance to learn from"))
+        if config.model.distance and not corpus.teaches_distance:
+            problems.append(Problem("warning", NO_DISTANCES))
     return DatasetReport(
         splits,
         angle,

@@ -48,20 +48,22 @@ def check_directions(examples: Sequence[Example]) -> tuple[float | None, list[Pr
         part = recording.name if recording.room is None else f"room {recording.room}"
         datasets[str(recording.dataset)][part].append(_labelled_and_heard(example))
 
-    certain = not any(example.audio.kind.array for example in examples)  # delays are less sure
+    array = any(example.audio.kind.array for example in examples)  # whose delays are less sure
     problems, everything = [], [np.empty((0, 2, 3))]
     for dataset, parts in datasets.items():
         pairs = {part: np.concatenate(found) for part, found in parts.items()}
         whole = np.concatenate(list(pairs.values()))
         everything.append(whole)
         found = (
-            list(_judge(dataset, whole, certain=certain)) if len(whole) >= _FEWEST_FRAMES else []
+            list(_judge(dataset, whole, certain=not array, array=array))
+            if len(whole) >= _FEWEST_FRAMES
+            else []
         )
         for part, some in pairs.items() if not found else ():
             if len(some) >= _FEWEST_FRAMES_IN_A_PART:
                 variety = len(np.unique(some[:, 0].round(1), axis=0))
                 if variety >= _FEWEST_DIRECTIONS_IN_A_PART:
-                    found += _judge(f"{dataset}, {part}", some, certain=False)
+                    found += _judge(f"{dataset}, {part}", some, certain=False, array=array)
         problems += found
     labelled, heard = np.concatenate(everything).swapaxes(0, 1)
     return (_median_degrees(labelled, heard) if len(heard) else None), problems
@@ -81,14 +83,19 @@ def _labelled_and_heard(example: Example) -> np.ndarray:
     return np.stack([events.direction[rows], normalize(heard)], axis=1)[clear]
 
 
-def _judge(where: str, pairs: np.ndarray, *, certain: bool) -> Iterator[Problem]:
+def _judge(where: str, pairs: np.ndarray, *, certain: bool, array: bool) -> Iterator[Problem]:
     labelled, heard = pairs.swapaxes(0, 1)
     error = _median_degrees(labelled, heard)
     if error <= _SUSPECT_DEGREES:
         return
-    fits = {cause: _median_degrees(seems(labelled), heard) for cause, seems in _CAUSES.items()}
+    fits = {
+        cause: _median_degrees(seems(labelled), heard)
+        for cause, seems in _CAUSES.items()
+        if not (array and "FuMa" in cause)
+    }
     best = min(fits.values())
     finding = f"{where}: labelled directions lie {error:.0f}° from those in the audio (median)"
+    finding += "; compare the capsules' order with array.positions_metres" * array
     if best < min(error / 2, _SUSPECT_DEGREES):
         causes = ", or ".join(cause for cause, fit in fits.items() if fit <= best + 1)
         yield Problem("error", f"{finding}; probably {causes}, which would leave {best:.0f}°")

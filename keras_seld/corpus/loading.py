@@ -17,7 +17,7 @@ from keras_seld.corpus.splits import assign_splits, hold_out
 from keras_seld.errors import SELDError
 from keras_seld.events import Events
 from keras_seld.features import feature_set
-from keras_seld.io.array_file import ARRAY_FILE, find_array
+from keras_seld.io.array_file import find_array, require_array
 from keras_seld.io.classes import (
     are_numbered,
     class_names,
@@ -60,6 +60,10 @@ class Corpus:
     def split(self, name: Split) -> list[Example]:
         return [example for example in self.examples if example.split == name]
 
+    @property
+    def teaches_distance(self) -> bool:
+        return any(np.isfinite(e.events.distance_metres).any() for e in self.split("train"))
+
     def fingerprint(self, *, distances: bool = False) -> str:
         """A digest of all that training sees, which does not depend on where the files lie."""
         digest = hashlib.sha256()
@@ -98,16 +102,8 @@ def load_corpus(datasets: Datasets, config: Config, splits: Collection[Split] = 
     cache = FeatureCache(config.data.cache_dir)
     recordings, problems = [], []
     for root in roots:
-        stated = find_array(root)
-        if stated and not holds_capsules(config.channels) and not (root / "foa_dev").is_dir():
-            raise SELDError(
-                f"{root}: is from a microphone array, but the model takes ambisonics; "
-                "convert a tetrahedral one with --channels tetrahedral"
-            )
-        if config.array and stated and not config.array.same_device(stated):
-            raise SELDError(
-                f"{root / ARRAY_FILE}: is another array than that of the model or config"
-            )
+        if holds_capsules(config.channels) or not (root / "foa_dev").is_dir():
+            require_array(root, config.array, config.channels)
         found, orphans = find_recordings(root, capsules=holds_capsules(config.channels))
         recordings += found
         problems += [Problem("warning", f"{path}: labels with no recording") for path in orphans]

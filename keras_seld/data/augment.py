@@ -57,11 +57,7 @@ def warp_frequencies(clip: Clip, rng: Generator, share: float) -> None:
     """Stretch the frequency axis by up to ±share, and shift it by up to ±25 * share bands."""
     stretch, shift = 1 + rng.uniform(-share, share), 25 * rng.uniform(-share, share)
     bands = np.rint(np.arange(clip.kind.bands) * stretch + shift).astype(int)
-    warped = clip.by_band.take(bands, axis=2, mode="clip")
-    if clip.kind.spatial_is_by_band:
-        clip.planes = warped
-    else:
-        clip.levels[:] = warped
+    clip.planes = clip.kind.warped(clip.planes, bands.clip(0, clip.kind.bands - 1))
 
 
 def add_sound(clip: Clip, other: Clip) -> None:

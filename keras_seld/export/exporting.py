@@ -97,11 +97,12 @@ def export_on_tensorflow(model: keras.Model, request: ExportRequest) -> ExportRe
     )
     info = source.info.model_copy(
         update={
-            "sample_rate": request.sample_rate or (source.info.array or source.info).sample_rate,
+            "sample_rate": request.sample_rate or source.device_rate,
             "channels": request.channels or source.info.channels,
             "precision": precision or "float32",
         }
     )
+    info.warn_of_rate("the export", info.sample_rate)
     recorded = recorded_windows(request.calibration, info) if request.calibration else []
     windows = recorded[:: len(recorded) // _WINDOWS_TO_VERIFY + 1] or generated_windows(info)
     with atomic_output(request.path) as draft:

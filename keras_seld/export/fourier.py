@@ -34,12 +34,12 @@ def _second_step(zero: Tensor) -> Tensor:
     `zero` comes from the input. That keeps the converter from storing this product of 280 kB.
     """
     twiddles = ops.add(_turns(_SIDE, _SIDE, FFT_SAMPLES), zero)
-    cos, sin = np.moveaxis(_turns(_SIDE, _COARSE_BINS, _SIDE), -1, 0)
-    plain = np.block([[cos, sin, -sin, cos]])
-    quarter_turned = np.block([[-sin, cos, -cos, -sin]])
-    product = ops.multiply(twiddles[..., :1], plain) + ops.multiply(
-        twiddles[..., 1:], quarter_turned
+    cos, sin = (
+        ops.add(part, zero) for part in np.moveaxis(_turns(_SIDE, _COARSE_BINS, _SIDE), 2, 0)
     )
+    plain = ops.concatenate([cos, sin, -sin, cos], axis=-1)
+    quarter_turned = ops.concatenate([-sin, cos, -cos, -sin], axis=-1)
+    product = twiddles[..., :1] * plain + twiddles[..., 1:] * quarter_turned
     return ops.reshape(product, (_SIDE, 2 * _SIDE, 2 * _COARSE_BINS))
 
 

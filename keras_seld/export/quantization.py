@@ -16,7 +16,7 @@ from tensorflow.lite.python.convert import mlir_quantize
 from tensorflow.lite.tools import flatbuffer_utils
 
 _FRONT_OR_BACK = re.compile(rb"front_end/|decoding/|/scaling/|/invariants/")
-_NEEDS_FLOAT = re.compile(rb"conformer_\d+/(\w+/)?norm/|/accdoa/|/distance/|gru|lstm|rnn|/while")
+_NEEDS_FLOAT = re.compile(rb"conformer_\d+/|/accdoa/|/distance/|gru|lstm|rnn|/while")
 _OPERATOR = schema.BuiltinOperator
 _WEIGHTED = (_OPERATOR.CONV_2D, _OPERATOR.DEPTHWISE_CONV_2D, _OPERATOR.FULLY_CONNECTED)
 _FEWEST_WEIGHTS = 1024
@@ -25,11 +25,13 @@ _FEWEST_WEIGHTS = 1024
 def quantize_network(graph: Any, calibration: Sequence[np.ndarray]) -> Any:
     """A graph with integer weights and activations, calibrated on windows (1, samples, 4).
 
-    Layer norms, recurrent loops and the geometry of directions go on computing in float.
+    Recurrent loops and the geometry of directions go on computing in float. So do the steps between
+    a Conformer's matrix products, and the first convolution, which are slower in integers.
     """
     main = graph.subgraphs[0]
     ranges: set[int] = set()
     in_float = {tensor.name for subgraph in graph.subgraphs[1:] for tensor in subgraph.tensors}
+    first = next((op for op in main.operators if _has_network_kernel(graph, main, op)), None)
     for operator in main.operators:
         name = main.tensors[operator.outputs[0]].name
         plain = (
@@ -37,7 +39,7 @@ def quantize_network(graph: Any, calibration: Sequence[np.ndarray]) -> Any:
             and not _FRONT_OR_BACK.search(name)
             and not _NEEDS_FLOAT.search(name)
         )
-        if plain or _has_network_kernel(graph, main, operator):
+        if operator is not first and (plain or _has_network_kernel(graph, main, operator)):
             ranges.update(operator.inputs, operator.outputs)
         else:
             in_float.update(main.tensors[index].name for index in operator.outputs)
@@ -66,7 +68,10 @@ def compress_weights(graph: Any, precision: str) -> None:
                 kernel.shape
             )
             axis = 3 if _code(graph, operator) == _OPERATOR.DEPTHWISE_CONV_2D else 0
-            stored, narrow = _narrowed(values, precision, axis)
+            # The rows of a recurrent kernel are alike, so one scale does for them all.
+            stored, narrow = _narrowed(
+                values, precision, axis if subgraph is graph.subgraphs[0] else None
+            )
             stored.buffer, kernel.buffer = len(graph.buffers), 0
             graph.buffers.append(schema.BufferT(data=narrow.reshape(-1).view(np.uint8)))
             subgraph.tensors.append(stored)
@@ -125,8 +130,8 @@ def _record_ranges(graph: Any, indexes: set[int], windows: Sequence[np.ndarray])
         )
 
 
-def _narrowed(values: np.ndarray, precision: str, axis: int) -> tuple[Any, np.ndarray]:
-    """The tensor and its data. In int8, each output channel has a scale of its own."""
+def _narrowed(values: np.ndarray, precision: str, axis: int | None) -> tuple[Any, np.ndarray]:
+    """The tensor and its data. In int8, each place along the axis has a scale of its own."""
     tensor = schema.TensorT(shape=list(values.shape), name=b"")
     if precision == "float16":
         tensor.type = schema.TensorType.FLOAT16
@@ -135,6 +140,8 @@ def _narrowed(values: np.ndarray, precision: str, axis: int) -> tuple[Any, np.nd
     scales = np.maximum(np.abs(values).max(axis=others, keepdims=True), 1e-12) / 127
     tensor.type = schema.TensorType.INT8
     tensor.quantization = schema.QuantizationParametersT(
-        scale=scales.ravel(), zeroPoint=np.zeros(scales.size, np.int64), quantizedDimension=axis
+        scale=scales.ravel(),
+        zeroPoint=np.zeros(scales.size, np.int64),
+        quantizedDimension=axis or 0,
     )
     return tensor, np.rint(values / scales).astype(np.int8)

@@ -47,6 +47,8 @@ def recorded_windows(places: Sequence[Path], info: ModelInfo) -> list[np.ndarray
             _in_device_order(span, info)
             for span in read_spans(audio.blocks(info.sample_rate), spans)
         ]
+        if cause := audio.stats.other_format:
+            raise SELDError(f"{audio.name}: cannot calibrate this export, as it {cause}")
     return windows
 
 

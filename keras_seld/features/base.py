@@ -50,6 +50,10 @@ class FeatureSet(ABC):
         They are up to about 1 long, and short where there is no clear direction.
         """
 
+    def warped(self, planes: np.ndarray, bands: np.ndarray) -> np.ndarray:
+        """The planes with each band taken from another, and the directions as they were."""
+        return planes.take(bands, axis=2, mode="clip")
+
     @property
     def spatial_range(self) -> np.ndarray:
         """(bands,): the spatial features lie within ± these."""

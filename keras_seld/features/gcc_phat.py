@@ -47,6 +47,9 @@ class GccPhat(ArrayFeatureSet):
                 planes[:, plane, 1:] = planes[:, plane, :0:-1]
         return planes
 
+    def warped(self, planes: np.ndarray, bands: np.ndarray) -> np.ndarray:
+        return np.concatenate([super().warped(planes[:, :4], bands), planes[:, 4:]], axis=1)
+
     def blend(self, spatial: np.ndarray, other: np.ndarray, powers: np.ndarray) -> None:
         """Whitening gives every FFT bin one vote, which goes to the louder sound."""
         ours, theirs = powers[:, :, 0]

@@ -37,6 +37,12 @@ class SalsaLite(ArrayFeatureSet):
         planes[:, 4:, :_SPATIAL_BANDS] = half_turns - 2 * np.rint(half_turns / 2)
         return planes
 
+    def warped(self, planes: np.ndarray, bands: np.ndarray) -> np.ndarray:
+        planes = super().warped(planes, bands)
+        planes[:, 4:] *= self.spatial_range[bands] / self.spatial_range
+        planes[:, 4:, _SPATIAL_BANDS:] = 0
+        return planes
+
     def blend(self, spatial: np.ndarray, other: np.ndarray, powers: np.ndarray) -> None:
         """A single FFT bin mostly has the phases of the louder sound."""
         ours, theirs = powers[:, :, :1]

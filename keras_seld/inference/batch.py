@@ -9,6 +9,7 @@ from keras_seld.corpus.layouts import audio_twins, find_audio, find_recordings, 
 from keras_seld.errors import SELDError, listed, warn
 from keras_seld.events import Events
 from keras_seld.inference.predictor import Predictor
+from keras_seld.io.array_file import require_array
 from keras_seld.io.audio import AUDIO_SUFFIXES
 from keras_seld.io.classes import (
     CLASSES_FILE,
@@ -44,6 +45,10 @@ def predict_files(
     classes = predictor.info.classes
     read_as = predictor.info.reads_as(channels)
     label_format = label_format or ("polar-distance" if predictor.info.distance else "polar")
+    if label_format == "submission-distance" and not predictor.info.distance:
+        warn("the model tells no distances, so they are written as 0")
+    for given in inputs if holds_capsules(read_as) else ():
+        require_array(given, predictor.info.capsules, read_as)
     jobs, faults = _plan(inputs, out, capsules=holds_capsules(read_as))
     _protect_datasets(inputs, out, jobs.values(), classes)
     endings = [".csv", *(EXTRAS[extra] for extra in extras)]

@@ -17,7 +17,7 @@ class Ensemble:
     """`Predictor` explains the arguments.
 
     Attributes:
-        info: That of the first model.
+        info, device_rate: Those of the first model.
         thresholds: The length above which a track is active: one, or one for each class.
     """
 
@@ -37,7 +37,7 @@ class Ensemble:
         if not models:
             raise SELDError("the ensemble is empty")
         runners = [open_runner(member) for member in models]
-        self.info = runners[0].info
+        self.info, self.device_rate = runners[0].info, runners[0].device_rate
         self._members = [(runner, self._class_order(runner)) for runner in runners]
         own = np.mean([np.take(r.info.thresholds, order) for r, order in self._members], axis=0)
         self.thresholds = own if threshold is None else threshold

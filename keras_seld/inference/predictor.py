@@ -61,8 +61,7 @@ class Predictor:
         events = Events.concatenate(self._detect(blocks, recording.label_frames))
         stats, notes = recording.stats, list(recording.notes)
         stats.require_format(recording.name, declared=channels is not None)
-        if self.info.array and (cause := self.info.array.rate_too_low(recording.sample_rate)):
-            notes.append(f"{cause}, which blurs directions")
+        self.info.warn_of_rate(recording.name, recording.sample_rate)
         if recording.cut_off:
             notes.append(f"is cut off; the {recording.seconds:.1f} s that are there were used")
         if stats.dead_channels:

@@ -31,6 +31,11 @@ BATCH_WINDOWS = 6
 class Runner(ABC):
     info: ModelInfo
 
+    @property
+    def device_rate(self) -> int:
+        """The sample rate of the device that the model was made for."""
+        return self.info.sample_rate
+
     @abstractmethod
     def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
         """Multi-ACCDOA (windows, label frames, width) for the windows at those label frames.
@@ -47,6 +52,10 @@ class KerasRunner(Runner):
         self.model = with_output(model)
         self.info = describe(self.model)
         self._in_use = threading.Lock()  # a Keras model has state; features need not wait for it
+
+    @property
+    def device_rate(self) -> int:
+        return (self.info.array or self.info).sample_rate
 
     def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
         features = extract_features(waveform, feature_set(self.info.array))

@@ -17,6 +17,7 @@ from keras_seld.io.intake import Intake, check_layout, check_samples
 _NAME = "the stream"
 _PIECES_PER_SECOND = 50
 _PIECES_PER_CHECK = 100
+_CHECKS_TO_BE_SURE = 2
 _NO_EVENTS = Events()
 
 
@@ -53,11 +54,10 @@ class StreamingDetector:
             raise SELDError(f"the delay must be 0 seconds or more, not {delay_seconds}")
         self._ensemble = Ensemble(model, threshold=threshold, smoothing_frames=smoothing_frames)
         self.info = info = self._ensemble.info
-        self._rate = (info.array or info).sample_rate if sample_rate is None else sample_rate
+        self._rate = self._ensemble.device_rate if sample_rate is None else sample_rate
         self._declared, self._channels = channels is not None, info.reads_as(channels) or "ambix"
         check_layout(_NAME, 4, self._rate, self._channels)
-        if info.array and (cause := info.array.rate_too_low(self._rate)):
-            warn(f"{_NAME}: {cause}, which blurs directions")
+        info.warn_of_rate(_NAME, self._rate)
         self._intake = Intake(self._channels, self._rate, info.sample_rate, name=_NAME)
 
         # Half of the delay is context for the model, and half lets it run less often. At three
@@ -73,7 +73,7 @@ class StreamingDetector:
         self._recent: list[np.ndarray] = [self._unread]  # from sample `_dropped` to `_heard`
         self._dropped = self._heard = self._pieces = 0
         self._dead: list[str] = []
-        self._format_checked = self._finished = False
+        self._doubtful_checks, self._finished = 0, False
 
     def push(self, block: np.ndarray) -> Events:
         """Take floats within ±1 or signed integers, (samples, 4). Frames count from the start."""
@@ -99,6 +99,8 @@ class StreamingDetector:
         found = self._hear(self._intake.convert(self._unread, last=True))
         if self._pieces < _PIECES_PER_CHECK and self._heard:
             self._check_channels()
+        if self._doubtful_checks < _CHECKS_TO_BE_SURE:
+            self._intake.stats.require_format(_NAME, declared=self._declared)
         end = -(-self._heard // self.info.label_frame_samples)
         return Events.concatenate(
             [*found, self._detect(end, end)] if end > self.final_frames else found
@@ -126,14 +128,14 @@ class StreamingDetector:
         return self._tracker.number(events)
 
     def _check_channels(self) -> None:
-        """The first sound must be of the right format. Channels may die at any time."""
+        """The format is judged on all audio so far, and dead channels on the latest."""
         stats, seconds = self._intake.stats, self._heard / self.info.sample_rate
-        if not self._format_checked and not stats.silent:
-            self._format_checked = True
+        self._doubtful_checks = self._doubtful_checks + 1 if stats.other_format else 0
+        if self._doubtful_checks == _CHECKS_TO_BE_SURE:
             stats.require_format(_NAME, declared=self._declared)
         dead = ["all"] if stats.silent else stats.dead_channels
         if set(dead) - set(self._dead):
             what = "all channels are" if stats.silent else f"channel {listed(dead)} is"
             warn(f"{_NAME}: {what} dead at {seconds:.0f} s")
         self._dead = dead
-        stats.reset()
+        stats.forget_levels()

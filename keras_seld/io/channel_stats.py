@@ -23,10 +23,10 @@ class ChannelStats:
         self._low_band_basis = basis.astype(np.float32)
         self._capsules = capsules
         self._waiting: list[np.ndarray] = []
-        self.reset()
-
-    def reset(self) -> None:
         self._low_band_covariance = np.zeros((4, 4))
+        self.forget_levels()
+
+    def forget_levels(self) -> None:
         self._power = np.zeros(4)
         self._clipped = 0
         self._samples = 0
@@ -57,8 +57,8 @@ class ChannelStats:
             raise SELDError(f"{name}: {self.other_format}; if it is one, say so with --array mic")
         elif self.other_format:
             raise SELDError(
-                f"{name}: {self.other_format}; for A-format pass --channels tetrahedral, and if it "
-                "is FOA, say so with --channels ambix"
+                f"{name}: {self.other_format}; for A-format pass --channels tetrahedral, with its "
+                "--capsules and --radius-metres; if it is FOA, say so with --channels ambix"
             )
 
     @property

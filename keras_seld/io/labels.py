@@ -11,6 +11,7 @@ from keras_seld.errors import SELDError, listed
 from keras_seld.events import LABEL_FRAMES_PER_SECOND, MAX_CLASSES, MAX_LABEL_FRAMES, Events
 from keras_seld.geometry import to_cartesian
 from keras_seld.io.classes import Classes, class_names, find_classes
+from keras_seld.io.distances import FolderDistances
 from keras_seld.io.files import PathLike, atomic_output, find_files, refuse_to_replace
 from keras_seld.io.label_forms import (
     form_columns,
@@ -24,18 +25,6 @@ from keras_seld.io.tables import Table, is_number, read_table
 MAX_ROWS = 20_000_000
 EVENT_LIST_SUFFIX = ".events.csv"
 """Ends the name of the list for people that `predict` may write beside a label file."""
-
-_FAR_METRES = 20  # few sources are as far away as this in metres, or as near in centimetres
-_DISTANCE_COLUMNS: dict[str, DistanceUnit] = {
-    "stated cm": "cm",
-    "stated m": "m",
-    "metres": "m",
-    "distance": "cm",
-}
-
-
-class _OpenUnitError(SELDError):
-    """The distances could be metres or centimetres."""
 
 
 def find_label_files(folder: Path) -> list[Path]:
@@ -59,12 +48,16 @@ def read_labels(
             those of a `classes.txt` in or above the file's folder.
         label_format: The form of a file with that many columns and no header. By default its
             values decide.
-        distance_unit: "m" or "cm", for distances whose size contradicts the unit of their form.
-            Without it, those are read as unknown.
+        distance_unit: "m" or "cm", unless a header states it. By default that of the form; but
+            distances whose size contradicts that are read as unknown.
     """
     names = find_classes(Path(path)) if classes is None else class_names(classes)
     result = read_label_files(
-        [Path(path)], classes=names, label_format=label_format, distance_unit=distance_unit
+        [Path(path)],
+        classes=names,
+        label_format=label_format,
+        distance_unit=distance_unit,
+        insist=True,
     )[Path(path)]
     if isinstance(result, SELDError):
         raise result
@@ -78,51 +71,55 @@ def read_label_files(
     label_format: str | None = None,
     distance_unit: DistanceUnit | None = None,
     need_unit: bool = False,
+    insist: bool = False,
 ) -> dict[Path, Events | SELDError]:
     """Each file's events, or what is wrong with it. The form is decided once for a folder.
 
-    Distances whose unit is in doubt are an error with `need_unit`, and otherwise unknown.
+    `FolderDistances` explains the last three arguments.
     """
-    if distance_unit not in (None, "m", "cm"):
-        raise SELDError(f"the distance unit must be m or cm, not {distance_unit!r}")
-
-    def to_events(table: Table, columns: dict[str, int]) -> Events:
-        try:
-            metres = _distances(table, columns, distance_unit)
-        except _OpenUnitError:
-            if need_unit:
-                raise
-            metres = np.full(len(table), np.nan)
-        return _to_events(table, columns, classes, metres)
-
     results: dict[Path, Events | SELDError] = {}
     folders = defaultdict(list)
     for path in paths:
         folders[path.parent].append(path)
     for files in folders.values():
-        alike: dict[int, list[Table]] = defaultdict(list)
-        for path in files:
+        tables, faults = _understand(files, label_format)
+        results |= dict.fromkeys(files, Events()) | faults
+        distances = FolderDistances(tables, distance_unit, need_unit=need_unit, insist=insist)
+        for table, columns in tables:
             try:
-                table = read_table(path)
-                if has_header(table):
-                    results[path] = to_events(table, header_columns(table))
-                elif len(table):
-                    for column in range(2, table.usual_width):
-                        table.numbers(column)  # so that one bad file does not fail the others
-                    alike[table.usual_width].append(table)
-                else:
-                    results[path] = Events()
+                metres = distances.metres(table, columns)
+                results[table.path] = _to_events(table, columns, classes, metres)
             except SELDError as error:
-                results[path] = error
-        for width, tables in alike.items():
-            form = label_format if label_format and len(form_names(label_format)) == width else None
-            for table in tables:
-                try:
-                    form = form or infer_form(tables)
-                    results[table.path] = to_events(table, form_columns(table, form))
-                except SELDError as error:
-                    results[table.path] = error
+                results[table.path] = error
     return results
+
+
+def _understand(
+    files: Sequence[Path], label_format: str | None
+) -> tuple[list[tuple[Table, dict[str, int]]], dict[Path, SELDError]]:
+    """Those of a folder's files that are not empty, with their columns; and what is wrong."""
+    understood, faults = [], {}
+    alike: dict[int, list[Table]] = defaultdict(list)
+    for path in files:
+        try:
+            table = read_table(path)
+            if has_header(table):
+                understood.append((table, header_columns(table)))
+            elif len(table):
+                for column in range(2, table.usual_width):
+                    table.numbers(column)  # so that one bad file does not fail the others
+                alike[table.usual_width].append(table)
+        except SELDError as error:
+            faults[path] = error
+    for width, tables in alike.items():
+        form = label_format if label_format and len(form_names(label_format)) == width else None
+        for table in tables:
+            try:
+                form = form or infer_form(tables)
+                understood.append((table, form_columns(table, form)))
+            except SELDError as error:
+                faults[table.path] = error
+    return understood, faults
 
 
 def write_labels(
@@ -202,24 +199,6 @@ def _directions(table: Table, columns: dict[str, int]) -> np.ndarray:
         "elevation {} is outside ±90; are azimuth and elevation swapped?",
     )
     return to_cartesian((azimuth + 180) % 360 - 180, elevation)
-
-
-def _distances(table: Table, columns: dict[str, int], unit: DistanceUnit | None) -> np.ndarray:
-    """Metres, and NaN where there is none. `unit` counts where the values contradict the form."""
-    name = next((name for name in _DISTANCE_COLUMNS if name in columns), None)
-    if name is None:
-        return np.full(len(table), np.nan)
-    values = table.numbers(columns[name], blank=0)
-    expected = _DISTANCE_COLUMNS[name]
-    typical = np.median(values[values > 0]) if values.max(initial=0) > 0 else None
-    if "stated" in name or typical is None or (typical >= _FAR_METRES) == (expected == "cm"):
-        unit = expected
-    elif unit is None:
-        raise _OpenUnitError(
-            f"{table.path}: its distances should be in {expected}, but are around {typical:g}; "
-            "say which unit they have with --distance-unit m or cm"
-        )
-    return np.where(values > 0, values / (100 if unit == "cm" else 1), np.nan)
 
 
 def _spread_over_frames(

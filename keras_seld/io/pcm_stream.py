@@ -92,6 +92,11 @@ class PcmStream:
             raise SELDError(f"the stream's WAV header is damaged ({error.error_string})") from None
         if found.subtype not in _SAMPLE_BYTES:
             raise SELDError(f"the stream holds {found.subtype_info}, not plain samples")
+        (frame_bytes,) = struct.unpack_from("<H", self._format, 20)
+        if frame_bytes != found.channels * _SAMPLE_BYTES[found.subtype]:
+            raise SELDError(
+                "the stream's samples are padded, as with S24_LE; take S24_3LE or S32_LE"
+            )
         self.sample_rate, self.channel_count = found.samplerate, found.channels
         self._subtype, self.b_format = found.subtype, "Ambisonic B" in found.extra_info
 

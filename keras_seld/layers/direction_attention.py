@@ -145,7 +145,7 @@ class DirectionAttention(Float32Layer):
     ) -> tuple[list[_Source], list[Tensor]]:
         """A source for each track, and invariant clues to their activity."""
         unit_values = values * ops.rsqrt(ops.sum(values * values, axis=1, keepdims=True) + 1e-3)
-        summands = ops.swapaxes(ops.concatenate([values, ops.ones_like(values[:, :1])], 1), 1, 2)
+        summands = ops.swapaxes(ops.pad(values, [(0, 0), (0, 1), (0, 0)], constant_values=1), 1, 2)
 
         def pool(weights: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
             """The mean's direction and length, and the summed weight nearby and in the frame."""

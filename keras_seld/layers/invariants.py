@@ -12,6 +12,7 @@ from keras_seld.tensors import Shape, Tensor
 
 _SILENCE = (SILENCE_DB - NEUTRAL_DB) / DECIBELS_PER_UNIT
 _NEPERS_PER_UNIT = DECIBELS_PER_UNIT * math.log(10) / 10
+_BANDS_NEARBY = np.array([2, *[3] * (MEL_BANDS - 2), 2], np.float32)
 
 
 @keras.saving.register_keras_serializable("keras_seld")
@@ -41,10 +42,10 @@ class InvariantPlanes(Float32Layer):
         by_label = (-1, 3, frames // FRAMES_PER_LABEL, FRAMES_PER_LABEL, MEL_BANDS)
         grouped = ops.reshape(vectors, by_label)
         means = ops.mean(grouped, axis=3)
-        padded = ops.pad(means, [(0, 0), (0, 0), (1, 1), (0, 0)])
-        surroundings = ops.matmul(
-            padded[:, :, :-2] + 2 * means + padded[:, :, 2:], _band_mean() / 4
-        )
+        padded = ops.pad(means, [(0, 0), (0, 0), (1, 1), (1, 1)])
+        over_time = padded[:, :, :-2] + 2 * padded[:, :, 1:-1] + padded[:, :, 2:]
+        sums = over_time[..., :-2] + over_time[..., 1:-1] + over_time[..., 2:]
+        surroundings = ops.multiply(sums, 1 / (4 * _BANDS_NEARBY))
         everything = ops.mean(means, axis=3, keepdims=True)
 
         def dot(others: Tensor) -> Tensor:
@@ -68,10 +69,3 @@ class InvariantPlanes(Float32Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], 8)
-
-
-def _band_mean() -> np.ndarray:
-    """(bands, bands): a product with it averages each band with the one on each side."""
-    bands = np.arange(MEL_BANDS)
-    near = np.abs(bands[:, None] - bands) <= 1
-    return (near / near.sum(axis=0)).astype(np.float32)

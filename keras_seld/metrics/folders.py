@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from keras_seld.config import DistanceUnit
 from keras_seld.corpus.layouts import fold_number
 from keras_seld.errors import SELDError, listed, warn
@@ -69,6 +71,9 @@ def evaluate(
         truths = read(list(pairs), stated, references)
     except OpenFormError:
         truths = read(list(pairs), stated, references, label_format=label_format)
+    for path, truth in zip(pairs, truths, strict=True):
+        if metric == "dcase2024" and np.isnan(truth.distance_metres).any():
+            raise SELDError(f"{path}: dcase2024 needs a distance in every row of the references")
     return score(
         truths,
         read(list(pairs.values()), predicted_names, predictions, label_format=label_format),

@@ -130,9 +130,8 @@ def score(
         raise SELDError(f"average must be macro or micro, not {average!r}")
     if metric not in SEGMENT_FRAMES:
         raise SELDError(f"metric must be one of {listed(SEGMENT_FRAMES)}, not {metric!r}")
-    for side, tables in (("references", references), ("predictions", predictions)):
-        if metric == "dcase2024" and any(np.isnan(e.distance_metres).any() for e in tables):
-            raise SELDError(f"dcase2024 needs a distance in every row, which the {side} lack")
+    if metric == "dcase2024":
+        predictions = _with_distances(references, predictions)
     for events in (*references, *predictions):
         if len(events) and not 0 <= events.class_index.min() <= events.class_index.max() < len(
             names
@@ -165,6 +164,21 @@ def score(
         unscored_predictions=unscored,
         absent_classes=[name for name, row in zip(names, total, strict=True) if not row[0]],
     )
+
+
+def _with_distances(references: list[Events], predictions: list[Events]) -> list[Events]:
+    """The official baseline predicts 0 m now and then, which reads as unknown, and is scored."""
+    for number, truth in enumerate(references, 1):
+        if np.isnan(truth.distance_metres).any():
+            raise SELDError(
+                f"dcase2024 needs a distance in every row, which reference {number} lacks"
+            )
+    metres = np.concatenate([guess.distance_metres for guess in predictions])
+    if len(metres) and np.isnan(metres).all():
+        raise SELDError("dcase2024 needs distances, which the predictions lack")
+    return [
+        guess.replace(distance_metres=np.nan_to_num(guess.distance_metres)) for guess in predictions
+    ]
 
 
 def averaged_scores(

@@ -72,7 +72,7 @@ class _Scene:
     room_number: int
     room: Callable[[], Room]
     label_frames: int
-    settings: SceneSettings
+    a_format: bool
 
 
 def synthesize(
@@ -208,10 +208,11 @@ def _plan(
         seconds = max(round(60 * settings.duration_minutes * share / sum(shares.values())), 1)
         frames = seconds * LABEL_FRAMES_PER_SECOND
         for number, start in enumerate(range(0, frames, longest)):
-            share_due = settings.a_format_share * np.array([number, number + 1]) // 1
-            own = settings
-            if share_due[0] < share_due[1]:
-                own = settings.model_copy(update={"array": _A_FORMAT.array})
+            # Evenly spread: a scene is taken whenever the share adds up to one more.
+            a_format = int(settings.a_format_share * (number + 1)) > int(
+                settings.a_format_share * number
+            )
+            own = _as_a_format(settings) if a_format else settings
             if rooms := measured.get(split):
                 index = number % len(rooms)
                 room = partial(rooms.__getitem__, index)
@@ -219,10 +220,16 @@ def _plan(
                 index = number // settings.scenes_per_room
                 room = partial(Shoebox, (settings.seed, _FOLDS[split][0], index), own)
             scenes.append(
-                _Scene(split, number, first_room + index, room, min(longest, frames - start), own)
+                _Scene(
+                    split, number, first_room + index, room, min(longest, frames - start), a_format
+                )
             )
         first_room = max(scene.room_number for scene in scenes) + 1
     return scenes
+
+
+def _as_a_format(settings: SceneSettings) -> SceneSettings:
+    return settings.updated(array=_A_FORMAT.array, a_format_share=0)
 
 
 def _write_scene(
@@ -230,12 +237,10 @@ def _write_scene(
 ) -> str:
     """Returns the name of its room."""
     fold, subfolder = _FOLDS[scene.split]
-    room = scene.room()
+    room, own = scene.room(), _as_a_format(settings) if scene.a_format else settings
     rng = np.random.default_rng([settings.seed, fold, scene.number, 2])
-    audio, events = render_scene(
-        materials[scene.split], room, scene.settings, scene.label_frames, rng
-    )
-    if scene.settings is not settings:
+    audio, events = render_scene(materials[scene.split], room, own, scene.label_frames, rng)
+    if scene.a_format:
         converted = convert(audio, _A_FORMAT, SAMPLE_RATE, SAMPLE_RATE)
         audio = converted * (np.abs(audio).max() / np.abs(converted).max())
     name = f"fold{fold}_room{scene.room_number}_mix{scene.number + 1:03d}"

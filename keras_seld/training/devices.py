@@ -4,7 +4,7 @@ import json
 import math
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +14,8 @@ import numpy as np
 from keras_seld.errors import SELDError, listed
 
 Result = TypeVar("Result")
+
+_FAULT = "that one of them has met a fault, which its own output names"
 
 
 def join_hosts(
@@ -89,6 +91,17 @@ class Devices:
         if "error" in outcome:
             raise SELDError(outcome["error"])
         return outcome["result"]
+
+    def on_all(self, work: Callable[[], Result]) -> Result:
+        """Do the work in every process. If it fails in one, none is left waiting for it."""
+        try:
+            result = work()
+        except (SELDError, OSError):
+            with suppress(SELDError):
+                self.require_same({_FAULT: True})
+            raise
+        self.require_same({_FAULT: False})
+        return result
 
     def read_on_chief(self, path: Path) -> bytes:
         """One of the chief's files, so that hosts need no file system in common."""

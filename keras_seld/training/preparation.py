@@ -5,7 +5,7 @@ from pathlib import Path
 import keras
 
 from keras_seld.config import MODEL_DEFAULTS, Config
-from keras_seld.corpus.checks import load_checked
+from keras_seld.corpus.checks import NO_DISTANCES, load_checked
 from keras_seld.corpus.loading import Corpus
 from keras_seld.errors import SELDError
 from keras_seld.io.bundled import model_path
@@ -49,14 +49,16 @@ def _for_trained(config: Config, info: ModelInfo) -> Config:
             "array's can be converted with --channels tetrahedral"
         )
     if info.array:
-        own = config.array.model_dump(exclude_unset=True) if config.array else {}
-        if own.get("features", info.array.features) != info.array.features:
+        if config.data.channels or ("array" in config.model_fields_set and not config.array):
+            raise SELDError("the model to start from takes an array's signals, not ambisonics")
+        array = config.array or info.array
+        if "features" in array.model_fields_set and array.features != info.array.features:
             raise SELDError(f"the model to start from takes {info.array.features} features")
-        config = config.updated(array=info.array.model_dump() | own)
+        config = config.updated(array=array.model_dump() | {"features": info.array.features})
     return config.updated(model={"distance": True}) if info.distance else config
 
 
-def load_training_corpus(config: Config) -> Corpus:
+def load_training_corpus(config: Config, start: keras.Model | None) -> Corpus:
     corpus = load_checked(config.data.datasets, config)
     if not corpus.split("train") and corpus.unread:
         raise SELDError(
@@ -64,6 +66,9 @@ def load_training_corpus(config: Config) -> Corpus:
         )
     if not any(len(example.events) for example in corpus.split("train")):
         raise SELDError("there is nothing to train on: no training recording has any events")
+    knows_distance = start is not None and getattr(output_layer(start), "distance", False)
+    if config.model.distance and not (corpus.teaches_distance or knows_distance):
+        raise SELDError(NO_DISTANCES)
     log_split(corpus)
     return corpus
 

@@ -3,6 +3,7 @@
 import tempfile
 import zlib
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,7 @@ def train(
     with ExitStack() as stack:
         held = folder.held(config, overwrite=overwrite, inputs=inputs)
         devices.on_chief(lambda: stack.enter_context(held))
-        corpus = load_training_corpus(config)
+        corpus = devices.on_all(partial(load_training_corpus, config, model))
         devices.require_same(_what_hosts_share(config, corpus))
         with devices.scope():
             model = initial_model(config, corpus.classes, model)

@@ -46,7 +46,7 @@ class SELDHyperModel(keras_tuner.HyperModel):
         config = with_datasets(config, datasets or config.data.datasets)
         self.config, self._start, _ = starting_point(config)
         self.space = search_space(self.config)
-        self.corpus = load_training_corpus(self.config)
+        self.corpus = load_training_corpus(self.config, self._start)
         if not self.corpus.split("validation"):
             raise SELDError("a search needs validation recordings, and the split has none")
         self._within_limit({key: ascending(values)[0] for key, values in self.space.items()})

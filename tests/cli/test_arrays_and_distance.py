@@ -31,7 +31,7 @@ from keras_seld.synthesis.generated import write_built_in_sounds
 from tests.support import RATE, ROOT, TINY, assert_same_events, events_of, scene, tiny_config
 
 SCENES = {"duration_minutes": 1, "scene_seconds": 6, "test_share": 0.2, "validation_share": 0.2}
-pytestmark = pytest.mark.filterwarnings("ignore:no training events")
+pytestmark = pytest.mark.filterwarnings("ignore:no training")
 
 
 def run(*words):
@@ -102,6 +102,8 @@ def test_a_model_refuses_the_other_format(folder, dataset):
     with pytest.warns(SELDWarning, match="16000 Hz, but"):
         predict(for_array, first(folder / "board", "*.wav"))
     with pytest.raises(SELDError, match="another array"):
+        train(folder / "board", folder / "never", tiny_config(data={"channels": "tetrahedral"}))
+    with pytest.raises(SELDError, match="another array"):
         make_py_dataset(folder / "board", for_array)
     with pytest.raises(SELDError, match="looks like ambisonics"):
         train(dataset, folder / "never", tiny_config(array="mic"))
@@ -143,3 +145,5 @@ def test_fine_tuning_adds_distances_and_rows_without_them_train_too(folder, data
     train([folder / "foa", dataset], tmp_path, config, model=start)
     assert load_model(tmp_path).output_shape[-1] == 3 * 4 * 7
     assert "val_relative_distance_error" in (tmp_path / "log.csv").read_text()
+    with pytest.warns(SELDWarning, match="no training label has a distance"):
+        assert make_py_dataset(dataset, load_model(tmp_path))[0][1].shape[-1] == 4

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from keras_seld.arrays import channel_swaps
+from keras_seld.arrays import MicArray, channel_swaps
 from keras_seld.data import augment
 from keras_seld.data.clips import Clip, silent_planes
 from keras_seld.data.noise import add_noise
-from keras_seld.features import FOA, extract_features
+from keras_seld.features import FOA, extract_features, feature_set
 from keras_seld.geometry import SYMMETRIES, channel_matrix, to_cartesian, to_polar
-from tests.support import gains, plane_wave, scene
+from tests.support import delayed_wave, gains, plane_wave, scene
 
 
 def clip_of(audio, *ways):
@@ -97,3 +97,16 @@ def test_noise_keeps_the_labels_unless_it_is_all_that_is_left():
         alone.append(not clip.targets.any())
         assert (clip.levels >= clean.levels - 1e-3).all() != alone[-1]
     assert 0 < sum(alone) < 12
+
+
+@pytest.mark.parametrize("features", ["gcc_phat", "salsa_lite"])
+def test_no_augmentation_moves_the_source_that_an_array_hears(features):
+    array, rng = MicArray(features=features), np.random.default_rng(0)
+    kind, direction = feature_set(array), to_cartesian(40, 30)
+    audio = delayed_wave(plane_wave(0, 0)[:, 0], array.positions_metres, direction)
+    clip = Clip(kind.to_planes(extract_features(audio, kind)), np.zeros(0), np.zeros(0), kind)
+    augment.warp_frequencies(clip, rng, 0.2)
+    augment.miscalibrate(clip, rng, 1.0)
+    augment.mask_frequencies(clip, rng, 2)
+    add_noise(clip, rng)
+    np.testing.assert_allclose(kind.heard_from(clip.planes[None])[0], direction, atol=0.1)

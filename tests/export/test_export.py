@@ -73,9 +73,10 @@ def test_int8_has_integer_convolutions_behind_a_float_front_end(dataset, tmp_pat
     )
     interpreter = Interpreter(str(tmp_path / "a.tflite"))
     types = {tensor["index"]: tensor["dtype"] for tensor in interpreter.get_tensor_details()}
-    operators = {(op["op_name"], types[op["outputs"][0]]) for op in interpreter._get_ops_details()}
-    assert {("CONV_2D", np.int8), ("FULLY_CONNECTED", np.int8), ("LOG", np.float32)} <= operators
-    assert ("CONV_2D", np.float32) not in operators
+    operators = [(op["op_name"], types[op["outputs"][0]]) for op in interpreter._get_ops_details()]
+    assert {("FULLY_CONNECTED", np.int8), ("LOG", np.float32)} <= set(operators)
+    convolutions = [dtype for name, dtype in operators if name == "CONV_2D"]
+    assert convolutions == [np.float32, np.int8, np.int8]
     assert not any(name.startswith("Flex") for name, _ in operators)
 
 

@@ -88,8 +88,9 @@ def test_bad_audio_is_reported():
     with pytest.warns(SELDWarning, match="channel Y is dead at 12 s") as warnings:
         detector.push(AUDIO * [1, 0, 1, 1])
     assert len(warnings) == 1
+    hiss = 1e-4 * np.random.default_rng(0).standard_normal((3 * RATE, 4))
     with pytest.raises(SELDError, match="does not look like"):
-        StreamingDetector(Intensity()).push(np.tile(plane_wave(0, 0, 3)[:, :1], 4))
+        StreamingDetector(Intensity()).push(np.r_[hiss, np.tile(plane_wave(0, 0, 5)[:, :1], 4)])
 
 
 def with_size(content, size):
@@ -127,6 +128,7 @@ def test_every_form_of_stream_gives_the_same_samples(content, options):
         (SHORT.tobytes(), (RATE,), "--sample-type"),
         (wav(SHORT)[:30], (), "within its WAV header"),
         (wav(SHORT), (48_000, "int16"), "contradict"),
+        (wav(SHORT, "PCM_32").replace(b"\x10\0\x20\0", b"\x10\0\x18\0", 1), (), "padded"),
         (wav(SHORT, "ULAW"), (), "not plain samples"),
         (wav(SHORT, format="FLAC"), (RATE, "int16"), "neither WAV nor raw"),
     ],

@@ -130,3 +130,21 @@ def test_every_form_with_distances_scores_alike_and_a_doubtful_unit_is_asked_for
         evaluate(*paths, **options)
     scores = evaluate(*paths, distance_unit=unit, **options)
     assert scores.relative_distance_error == pytest.approx(0.5)
+
+
+def test_a_folder_has_one_unit_and_a_predicted_distance_of_zero_is_scored(tmp_path):
+    for name, stored in (("near", 15), ("far", 30)):
+        write_labels(
+            tmp_path / f"truth/{name}.csv",
+            TRUTH.replace(distance_metres=stored / 100),
+            label_format="polar-distance",
+        )
+        metres = np.where(TRUTH.frame == 0, 0, stored)
+        write_labels(
+            tmp_path / f"guess/{name}.csv",
+            TRUTH.replace(distance_metres=metres),
+            label_format="cartesian-distance",
+        )
+    options = {"classes": 2, "metric": "dcase2024", "distance_unit": "m", "average": "micro"}
+    scores = evaluate(tmp_path / "truth", tmp_path / "guess", **options)
+    assert scores.relative_distance_error == pytest.approx(1 / 39)
