@@ -75,12 +75,34 @@ class ConvolutionBlock(keras.layers.Layer):
         self.drop = keras.layers.Dropout(self.dropout, noise_shape, dtype=policy, name="drop")
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
-        x = self.convolution(inputs)
-        if self.pool_first:
-            x = self.norm(self._pool(x), training=training)
+        pools_after_norm = self.pool_size != (1, 1) and not self.pool_first
+        if pools_after_norm and training and self.norm.trainable and not self.norm.synchronized:
+            x = self._train_with_pooling_moved(inputs)
+        elif pools_after_norm:
+            x = self._pool(self.norm(self.convolution(inputs), training=training))
         else:
-            x = self._pool(self.norm(x, training=training))
+            x = self.norm(self._pool(self.convolution(inputs)), training=training)
         return self.drop(ops.relu(x), training=training)  # ReLU commutes with the maximum
+
+    def _train_with_pooling_moved(self, inputs: Tensor) -> Tensor:
+        """Batch norm and then pooling, exactly, but only the statistics see the unpooled values.
+
+        The maximum commutes with a positive scale, so the sign of each goes into the kernel.
+        """
+        norm = self.norm
+        gamma, beta = ops.cast(norm.gamma, "float32"), ops.cast(norm.beta, "float32")
+        sign = ops.where(gamma < 0, -1.0, 1.0)
+        kernel = ops.cast(ops.cast(self.convolution.kernel, "float32") * sign, inputs.dtype)
+        x = ops.conv(inputs, kernel, self.strides, "same", "channels_last")
+        rows = ops.cast(ops.reshape(x, (-1, self.filters)), "float32")
+        count = ops.cast(ops.shape(rows)[0], "float32")
+        mean = ops.sum(rows, axis=0) / count
+        variance = ops.relu(ops.sum(rows * rows, axis=0) / count - mean * mean)
+        for moving, value in ((norm.moving_mean, sign * mean), (norm.moving_variance, variance)):
+            moving.assign(norm.momentum * ops.cast(moving, "float32") + (1 - norm.momentum) * value)
+        pooled = ops.cast(self._pool(x), "float32")
+        y = ops.batch_normalization(pooled, mean, variance, -1, beta, sign * gamma, norm.epsilon)
+        return ops.cast(y, self.compute_dtype)
 
     def _pool(self, x: Tensor) -> Tensor:
         if self.pool_size == (1, 1):

@@ -108,3 +108,24 @@ def test_array_features_agree_with_the_official_baseline(reference, layer, name,
         ours = features[25 : 25 + len(expected)]
         np.testing.assert_allclose(ours[..., :4], expected[..., :4], atol=decibels)
         np.testing.assert_allclose(ours[..., 4:], expected[..., 4:], atol=1e-3)
+
+
+def test_a_convolution_block_trains_as_its_plain_layers_do():
+    rng = np.random.default_rng(0)
+    x, y = (rng.normal(1, 2, shape).astype("f") for shape in ((3, 10, 8, 2), (3, 2, 2, 4)))
+    block = [layers.ConvolutionBlock(4, pool_size=(5, 4))]
+    plain = [
+        keras.layers.Conv2D(4, 3, padding="same", use_bias=False),
+        keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5),
+        keras.layers.ReLU(),
+        keras.layers.MaxPooling2D((5, 4)),
+    ]
+    weights = [rng.normal(size=(3, 3, 2, 4)), np.array([1, -1, 0.5, -2]), *rng.random((3, 4))]
+    results = []
+    for parts in (block, plain):
+        model = keras.Sequential([keras.Input(x.shape[1:]), *parts])
+        model.set_weights(weights)
+        model.compile(keras.optimizers.SGD(0.5), "mse")
+        results.append([model.train_on_batch(x, y), *model.get_weights()])
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=1e-4)
