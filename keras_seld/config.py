@@ -13,7 +13,7 @@ from keras_seld.events import LABEL_FRAMES_PER_SECOND, MAX_CLASSES
 from keras_seld.settings import Amount, Count, Probability, Settings, Share, given_values, merged
 
 MAX_TRACKS = 6
-DEFAULT_DISTANCE_WEIGHT = 0.05
+DEFAULT_DISTANCE_WEIGHT = 0.2
 _DEFAULT_EPOCHS = 100
 
 DistanceUnit = Literal["m", "cm"]
