@@ -1,4 +1,4 @@
-"""How a microphone hears plane waves and diffuse sound, and the way back from A-format."""
+"""How a microphone hears plane waves and diffuse sound."""
 
 import math
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from keras_seld.arrays import SOUND_SPEED, MicArray, Tetrahedral
+from keras_seld.arrays import SOUND_SPEED, MicArray
 from keras_seld.features import SAMPLE_RATE
 from keras_seld.filters import ChannelFilter, taps_of
 from keras_seld.geometry import normalize, plane_wave_gains
@@ -16,10 +16,6 @@ _DIFFUSE_GAINS = np.array([[1], [3**-0.5], [3**-0.5], [3**-0.5]], np.float32)
 _ANGLES = 361
 _SELF_NOISE = 1e-3  # of a capsule, as a share of the power of diffuse sound
 _KNOT_SAMPLES = 1200
-_EQUALIZER_SECONDS = 1 / 200  # to each side
-_MOST_BASS_GAIN = 10.0
-_ALIASING_KR = 2.0
-_TREBLE_DELAY_SECONDS = 8e-4 * np.array([-3, -2, 1, 3])  # no two pairs differ by the same
 
 
 class Microphone(Protocol):
@@ -101,49 +97,20 @@ class _Capsules:
         """(capsules, angles, taps)"""
         hertz = np.fft.rfftfreq(512, 1 / SAMPLE_RATE)
         cosines = np.cos(np.linspace(0, np.pi, _ANGLES))
-        spectra = [_capsule_spectra(self._array.capsules, r, hertz, cosines) for r in self._radii]
+        spectra = [capsule_spectra(self._array.capsules, r, hertz, cosines) for r in self._radii]
         return taps_of(np.array(spectra), self.reach)
 
     @cached_property
     def _diffuser(self) -> ChannelFilter:
         """The square root of the channels' covariance, at each frequency."""
-        spectra = np.fft.rfft(self.responses(_all_around(600)), 1024)
+        spectra = np.fft.rfft(self.responses(all_around(600)), 1024)
         covariance = np.einsum("daf,dbf->fab", spectra, spectra.conj()).real / len(spectra)
         powers, modes = np.linalg.eigh(covariance + _SELF_NOISE * np.eye(4))
         root = np.einsum("fam,fm,fbm->abf", modes, np.sqrt(powers), modes)
         return ChannelFilter(taps_of(root, 250))
 
 
-@cache
-def a_format_taps(device: Tetrahedral, sample_rate: int) -> np.ndarray:
-    """Filters (AmbiX channel, capsule, taps): a matrix, and then an equaliser for each order.
-
-    The equalisers undo the phase with which the array picks up their order, and give diffuse sound
-    the spectrum that it has in true ambisonics.
-
-    In the treble, four capsules sample the field too coarsely, and their phases would give
-    directions that are sharp and wrong. There each capsule gets a delay of its own. Phases then
-    cancel within a mel band, and what remains points to the capsules that hear the sound loudest.
-    """
-    reach = round(_EQUALIZER_SECONDS * sample_rate)
-    hertz = np.fft.rfftfreq(8 * reach, 1 / sample_rate)
-    directions, matrix = _all_around(400), np.linalg.inv(device.gains)
-    cosines = plane_wave_gains(directions)[:, 1:] @ device.gains[:, 1:].T
-    capsules = _capsule_spectra(device.capsules, device.radius_metres, hertz, cosines.ravel())
-    raw = matrix @ capsules.reshape(len(directions), 4, -1)
-    ideal = plane_wave_gains(directions)[..., None]
-    by_order = np.array([[1, 0, 0, 0], [0, 1, 1, 1]])  # either sums to 1 in true ambisonics
-    phase = np.exp(-1j * np.angle(by_order @ np.mean(raw * ideal, axis=0)))
-    strength = np.sqrt(by_order @ np.mean(np.abs(raw) ** 2, axis=0))
-    gain = strength**3 / (strength**4 + _MOST_BASS_GAIN**-4 / 3)
-    treble = np.maximum(hertz - _ALIASING_KR * SOUND_SPEED / (2 * np.pi * device.radius_metres), 0)
-    delays = np.exp(-2j * np.pi * np.outer(_TREBLE_DELAY_SECONDS, treble))
-    return taps_of((phase * gain)[[0, 1, 1, 1], None] * matrix[..., None] * delays, reach)
-
-
-def _capsule_spectra(
-    kind: str, radius: float, hertz: np.ndarray, cosines: np.ndarray
-) -> np.ndarray:
+def capsule_spectra(kind: str, radius: float, hertz: np.ndarray, cosines: np.ndarray) -> np.ndarray:
     """(cosines, hertz): a capsule over the pressure at the centre, by the angle off its axis."""
     kr = np.maximum(2 * np.pi * hertz * radius / SOUND_SPEED, 1e-3)
     if kind != "rigid_sphere":
@@ -158,7 +125,7 @@ def _capsule_spectra(
     return np.polynomial.legendre.legvander(cosines, orders - 1) @ np.array(terms) / kr**2
 
 
-def _all_around(count: int) -> np.ndarray:
+def all_around(count: int) -> np.ndarray:
     """(count, 3): a Fibonacci spiral over the sphere."""
     height = (2 * np.arange(count) + 1) / count - 1
     across = np.sqrt(1 - height**2) * np.exp(1j * np.pi * (3 - 5**0.5) * np.arange(count))

@@ -288,6 +288,11 @@ class Config(Settings):
         """What the recordings hold, as far as the settings say."""
         return "mic" if self.array else self.data.channels
 
+    def with_architecture(self, name: str) -> "Config":
+        """A copy for another architecture, without the settings of this one's network."""
+        given = given_values({key: getattr(self, key) for key in self.model_fields_set})
+        return self.parse(given | {"model": {"name": name, "distance": self.model.distance}})
+
     @classmethod
     def for_model(cls, name: str) -> "Config":
         """The defaults for an architecture; for a name that is none, those of the paper's."""

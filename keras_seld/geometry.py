@@ -1,7 +1,7 @@
 """Axes, ambisonic channel orders, and the symmetries of a first-order microphone.
 
 x is front, y is left and z is up. Azimuth is 0 in front and +90 degrees on the left.
-Inside the package, audio is always AmbiX: channels W, Y, Z, X with SN3D scaling.
+Inside the package, ambisonics is always AmbiX: channels W, Y, Z, X with SN3D scaling.
 """
 
 from typing import Literal

@@ -19,15 +19,14 @@ from keras_seld.events import Events
 from keras_seld.features import feature_set
 from keras_seld.io.array_file import find_array, require_array
 from keras_seld.io.classes import (
-    are_numbered,
-    class_names,
+    chosen_classes,
     class_positions,
     find_classes,
     renumbered,
 )
 from keras_seld.io.files import PathLike
 from keras_seld.io.labels import read_label_files
-from keras_seld.progress import map_in_threads
+from keras_seld.parallel import map_in_threads
 
 Datasets: TypeAlias = PathLike | Sequence[PathLike]
 
@@ -162,18 +161,8 @@ def _resolve_classes(
 ) -> tuple[tuple[str, ...], dict[Path, tuple[str, ...]]]:
     """All classes, and those that the numbers in each dataset's label files stand for."""
     stated = {root: find_classes(root) for root in roots}
-    classes = _union(names for names in stated.values() if names)
-    if config.classes is not None:
-        given = class_names(config.classes)
-        if not classes or not are_numbered(given):
-            classes = given
-        elif len(given) != len(classes):
-            raise SELDError(f"{roots[0]} has {len(classes)} classes, not {len(given)}")
-    if not classes:
-        raise SELDError(
-            f"{roots[0]}: no classes.txt in or above it; write one with a class name on each "
-            "line, or pass --classes"
-        )
+    everywhere = _union(names for names in stated.values() if names)
+    classes = chosen_classes(config.classes, everywhere, owner=roots[0])
     return classes, {root: names or classes for root, names in stated.items()}
 
 

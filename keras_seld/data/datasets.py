@@ -16,7 +16,7 @@ from keras_seld.data.batches import Batch, Batches
 from keras_seld.errors import SELDError, listed
 from keras_seld.io.classes import are_numbered
 from keras_seld.models import describe, output_layer, with_output
-from keras_seld.progress import MOST_NUMPY_THREADS, map_ahead, usable_cores
+from keras_seld.parallel import MOST_NUMPY_THREADS, map_ahead, usable_cores
 
 if TYPE_CHECKING:
     import tensorflow as tf

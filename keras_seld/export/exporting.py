@@ -51,7 +51,7 @@ def export_model(
     The file is run against the Keras model first, and is not written if they disagree.
 
     Args:
-        model: A Keras model of any backend and precision, a `.keras` file, or a bundled name.
+        model: A Keras model of any backend and precision, or anything that `load_model` opens.
         path: Ends in `.tflite` for TFLite, or has no suffix for a SavedModel folder.
         quantize: For TFLite. "int8" without calibration audio quantises the weights only.
         calibration: Typical recordings or folders of them, which also serve for the check. They

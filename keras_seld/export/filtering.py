@@ -6,7 +6,7 @@ import numpy as np
 import soxr
 from keras import ops
 
-from keras_seld.acoustics import a_format_taps
+from keras_seld.a_format import a_format_taps
 from keras_seld.arrays import Tetrahedral
 from keras_seld.features import SAMPLE_RATE
 from keras_seld.tensors import Tensor

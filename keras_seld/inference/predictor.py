@@ -15,7 +15,8 @@ from keras_seld.inference.tracking import SourceTracker
 from keras_seld.inference.windows import Window, plan_windows, read_spans
 from keras_seld.io.audio import Audio
 from keras_seld.io.files import PathLike
-from keras_seld.progress import map_ahead, progress_bar, single_threaded_blas
+from keras_seld.parallel import map_ahead, single_threaded_blas
+from keras_seld.progress import progress_bar
 
 
 class Predictor:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from keras_seld.arrays import ArraySetting, Channels, MicArray, Tetrahedral
 from keras_seld.errors import SELDError
+from keras_seld.io.classes import CLASSES_FILE
 from keras_seld.io.files import write_text
 
 ARRAY_FILE = "array.toml"
@@ -14,7 +15,7 @@ def find_array(path: Path) -> MicArray | None:
     for folder in (path.absolute(), *path.absolute().parents):
         if (folder / ARRAY_FILE).is_file():
             return ArraySetting.load(folder / ARRAY_FILE).array
-        if (folder / "classes.txt").is_file():
+        if (folder / CLASSES_FILE).is_file():
             break
     return None
 

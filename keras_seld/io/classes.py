@@ -50,6 +50,23 @@ def are_numbered(names: Sequence[str]) -> bool:
     return tuple(names) == class_names(len(names))
 
 
+def chosen_classes(
+    given: Classes | None, stated: tuple[str, ...] | None, *, owner: object
+) -> tuple[str, ...]:
+    """The names that the user gives, else those that the data states. A count must agree."""
+    names = class_names(given) if given is not None else stated
+    if not names:
+        raise SELDError(
+            f"{owner}: no classes.txt in or above it; write one with a class name on each line, "
+            "or pass --classes"
+        )
+    if not stated or not are_numbered(names):
+        return names
+    if len(names) != len(stated):
+        raise SELDError(f"{owner} has {len(stated)} classes, not {len(names)}: {listed(stated)}")
+    return stated
+
+
 def class_positions(names: Sequence[str], among: Sequence[str], *, owner: object) -> np.ndarray:
     """Where each name stands in `among`, whatever its letter case.
 
@@ -80,6 +97,11 @@ def read_classes(path: Path) -> tuple[str, ...]:
         return class_names(names)
     except SELDError as error:
         raise SELDError(f"{path}: {error}") from None
+
+
+def states_classes(folder: Path, classes: Sequence[str]) -> bool:
+    path = folder / CLASSES_FILE
+    return path.is_file() and read_classes(path) == tuple(classes)
 
 
 def write_classes(folder: Path, names: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import soxr
 
-from keras_seld.acoustics import a_format_taps
+from keras_seld.a_format import a_format_taps
 from keras_seld.arrays import Channels, Tetrahedral, as_channels, holds_capsules
 from keras_seld.errors import SELDError
 from keras_seld.filters import ChannelFilter

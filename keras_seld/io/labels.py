@@ -14,6 +14,7 @@ from keras_seld.io.classes import Classes, class_names, find_classes
 from keras_seld.io.distances import FolderDistances
 from keras_seld.io.files import PathLike, atomic_output, find_files, refuse_to_replace
 from keras_seld.io.label_forms import (
+    OpenFormError,
     form_columns,
     form_names,
     has_header,
@@ -92,6 +93,12 @@ def read_label_files(
             except SELDError as error:
                 results[table.path] = error
     return results
+
+
+def has_label_form(path: Path) -> bool:
+    """Whether a file is empty or has the columns of labels, whatever its values are."""
+    fault = _understand([path], None)[1].get(path)
+    return fault is None or isinstance(fault, OpenFormError)
 
 
 def _understand(

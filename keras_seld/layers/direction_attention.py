@@ -37,7 +37,7 @@ class DirectionAttention(Float32Layer):
         tracks: How many sources of a class to look for.
         key_dim: The width of the attention's queries and keys.
         reach: How many label frames to each side a direction is averaged over.
-        distance: Whether to add metres as a fourth axis, judged from each track's own cells.
+        distance: Whether to add metres as a fourth axis.
     """
 
     def __init__(

@@ -23,7 +23,7 @@ from keras_seld.tensors import Shape, Tensor
 
 @keras.saving.register_keras_serializable("keras_seld")
 class AccdoaOutput(ArrayLayer):
-    """Passes multi-ACCDOA through, and holds what is needed to decode it.
+    """Ends a network that gives multi-ACCDOA, and holds what is needed to decode that.
 
     Its input is (batch, label frames, tracks * axes * classes), ordered track, axis, class. Its
     weights are `thresholds` (classes,) and `smoothing_frames`, which `train` fits.

@@ -15,7 +15,7 @@ from keras_seld.events import Events
 from keras_seld.io.classes import (
     Classes,
     are_numbered,
-    class_names,
+    chosen_classes,
     class_positions,
     find_classes,
     renumbered,
@@ -55,15 +55,7 @@ def evaluate(
     references, predictions = Path(references), Path(predictions)
     pairs = _pair_files(references, predictions, folds)
     stated, predicted_names = find_classes(references), find_classes(predictions)
-    names = stated or predicted_names
-    if classes is not None:
-        given = class_names(classes)
-        if not names or not are_numbered(given):
-            names = given
-        elif len(names) != len(given):
-            raise SELDError(f"there are {len(names)} classes, not {len(given)}: {listed(names)}")
-    if names is None:
-        raise SELDError(f"{references}: no classes.txt in or above it; add one or pass --classes")
+    names = chosen_classes(classes, stated or predicted_names, owner=references)
     if are_numbered(names):
         stated = predicted_names = None
     read = partial(_read, names=names, distance_unit=distance_unit, need_unit=metric == "dcase2024")

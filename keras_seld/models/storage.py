@@ -14,7 +14,7 @@ from keras_seld.models.building import output_layer, with_output
 
 
 def load_model(model: PathLike) -> keras.Model:
-    """Open a `.keras` file or a bundled model, on any backend, without an optimizer."""
+    """Open a `.keras` file, a run folder or a bundled model, on any backend and uncompiled."""
     path = model_path(model, ".keras")
     if path.suffix != ".keras":
         raise SELDError(f"{path}: only a .keras file can be opened as a Keras model")

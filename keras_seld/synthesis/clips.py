@@ -14,7 +14,7 @@ from scipy.ndimage import binary_closing
 
 from keras_seld.errors import SELDError
 from keras_seld.features import LABEL_FRAME_SAMPLES, SAMPLE_RATE
-from keras_seld.progress import map_in_threads
+from keras_seld.parallel import map_in_threads
 
 _STEPS_PER_SECOND = 50
 _RANGE_DB = 50

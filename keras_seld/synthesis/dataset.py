@@ -23,7 +23,7 @@ from keras_seld.io.classes import class_names, class_positions, write_classes
 from keras_seld.io.files import PathLike, atomic_output, find_files, refuse_to_replace, write_text
 from keras_seld.io.intake import convert
 from keras_seld.io.labels import write_labels
-from keras_seld.progress import map_in_threads
+from keras_seld.parallel import map_in_threads
 from keras_seld.synthesis.clips import ClipFile, scan_clips
 from keras_seld.synthesis.room_files import read_rooms
 from keras_seld.synthesis.rooms import Room

@@ -37,7 +37,7 @@ def starting_point(
     if model is not None and output_layer(model) is not None:
         config = _for_trained(config, describe(model))
     if model is not None and model.name in MODEL_DEFAULTS and model.name != config.model.name:
-        config = config.updated(model={"name": model.name})
+        config = config.with_architecture(model.name)
     return config, model, inputs
 
 

@@ -9,7 +9,8 @@ import time
 from pathlib import Path
 
 from keras_seld.errors import SELDError
-from keras_seld.progress import logger, usable_cores
+from keras_seld.parallel import usable_cores
+from keras_seld.progress import logger
 
 LOOPBACK = "127.0.0.1"
 

@@ -199,7 +199,7 @@ def test_fine_tuning_with_other_classes_starts_from_the_model(trained, tmp_path)
     (data / "classes.txt").write_text("low\nhiss\nunheard")
     training = {"start_from": str(trained / "model.keras"), "epochs": 1, "learning_rate": 1e-5}
     with pytest.warns(UserWarning, match="no training events of unheard"):
-        model = train(data, tmp_path / "run", Config(training=training, data={"clip_seconds": 1}))
+        model = train(data, tmp_path / "run", tiny_config("crnn", training=training))
     assert Config.load(tmp_path / "run/config.toml").model.name == "equivariant"
     assert model_info(model).thresholds[2] == 0.5
     ours, theirs = (one.get_layer("stem").get_weights()[0] for one in (model, load_model(trained)))
