@@ -1,6 +1,6 @@
 """Directions as weighted means of the intensity vectors, so that they turn with the audio."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -8,13 +8,22 @@ from keras import ops
 
 from keras_seld.features import FRAMES_PER_LABEL, MEL_BANDS
 from keras_seld.geometry import DIPOLE_AXES
-from keras_seld.layers.dense import built_dense
-from keras_seld.layers.distance import SourceDistance
+from keras_seld.layers.dense import FrameDense
+from keras_seld.layers.distance import to_metres
 from keras_seld.layers.features import Float32Layer
-from keras_seld.layers.sources import Source, banded, nearby
 from keras_seld.tensors import Shape, Tensor
 
 _LARGEST_LOGIT = 10.0
+_DISTANCE_TRAITS = 8
+
+
+class _Source(NamedTuple):
+    """One track of each frame and class: its cells' weights, and their mean and sum nearby."""
+
+    weights: Tensor
+    direction: Tensor
+    length: Tensor
+    mass: Tensor
 
 
 @keras.saving.register_keras_serializable("keras_seld")
@@ -37,7 +46,7 @@ class DirectionAttention(Float32Layer):
         tracks: How many sources of a class to look for.
         key_dim: The width of the attention's queries and keys.
         reach: How many label frames to each side a direction is averaged over.
-        distance: Whether to add metres as a fourth axis.
+        distance: Whether to add metres as a fourth axis, judged from each track's own cells.
     """
 
     def __init__(
@@ -58,24 +67,31 @@ class DirectionAttention(Float32Layer):
         self.distance = distance
 
     def build(self, features_shape: Shape, cells_shape: Shape, context_shape: Shape) -> None:
+        def dense(name: str, inputs: int, units: int, **options: Any) -> FrameDense:
+            layer = FrameDense(units, dtype="float32", name=name, **options)
+            layer.build((None, inputs))
+            return layer
+
         def constant(name: str, shape: Shape, value: float) -> keras.Variable:
             return self.add_weight(shape, keras.initializers.Constant(value), name=name)
 
         self.bands = cells_shape[2]
         self.vectors_per_cell = FRAMES_PER_LABEL * MEL_BANDS // self.bands
         self.cell_widths = [self.vectors_per_cell, self.key_dim, self.classes, self.classes]
-        self.from_cells = built_dense("from_cells", cells_shape[-1], sum(self.cell_widths))
+        self.from_cells = dense("from_cells", cells_shape[-1], sum(self.cell_widths))
         per_class = self.key_dim + self.tracks + 1
-        self.from_context = built_dense("from_context", context_shape[-1], self.classes * per_class)
+        self.from_context = dense("from_context", context_shape[-1], self.classes * per_class)
         clues = 5 * self.tracks + self.tracks * (self.tracks - 1) // 2
-        self.weigh_clues = built_dense("weigh_clues", clues, 24, activation="relu")
-        self.decide = built_dense("decide", 24, self.tracks, kernel_initializer="zeros")
+        self.weigh_clues = dense("weigh_clues", clues, 24, activation="relu")
+        self.decide = dense("decide", 24, self.tracks, kernel_initializer="zeros")
         self.offset_logits = constant("offset_logits", (2 * self.reach + 1,), 0.0)
         self.log_sharpness = constant("log_sharpness", (), 1.5)
         self.log_exclusion = constant("log_exclusion", (), 1.0)
         if self.distance:
-            self.ranging = SourceDistance(name="ranging")
-            self.ranging.build(cells_shape[-1], context_shape[-1])
+            self.range_cells = dense("range_cells", cells_shape[-1], _DISTANCE_TRAITS)
+            self.range_context = dense("range_context", context_shape[-1], 32)
+            self.range_source = dense("range_source", _DISTANCE_TRAITS + 2, 32)
+            self.range_output = dense("range_output", 32, 1, kernel_initializer="zeros")
 
     def call(self, features: Tensor, cells: Tensor, context: Tensor) -> Tensor:
         frames = ops.shape(context)[1]
@@ -90,37 +106,34 @@ class DirectionAttention(Float32Layer):
         queries, activity, exclusion = ops.split(
             by_class, [self.key_dim, self.key_dim + self.tracks], axis=2
         )
-        vectors = self._cell_vectors(features)
-        values = ops.sum(vectors * ops.expand_dims(ops.softmax(choice, axis=1), 1), axis=2)
+        values = self._cell_vectors(features, choice)
         logits = affinity + ops.matmul(queries, keys) * self.key_dim**-0.5
         weights = ops.exp(_LARGEST_LOGIT * ops.tanh(logits / _LARGEST_LOGIT))
-        over_time = banded(ops.softmax(4 * self.offset_logits), frames)
+        over_time = self._time_weights(frames)
         sources, clues = self._find_sources(
             weights, values, evidence, ops.sigmoid(exclusion + 3), over_time
         )
+        metres = self._distances(sources, cells, context, over_time) if self.distance else []
 
         clues = ops.concatenate([activity * 0.25, *clues], axis=-1)
         chances = ops.sigmoid(activity + 4 * self.decide(self.weigh_clues(clues)) - 2)
-        presence = 1.0
+        tracks, length = [], 1.0
         for track, source in enumerate(sources):
-            presence = presence * chances[..., track : track + 1]
-            sources[track] = source._replace(presence=presence)
-        tracks = [source.direction * source.presence for source in sources]
-        if self.distance:
-            metres = self.ranging.estimate(sources, ops.mean(vectors, axis=2), cells, context)
-            tracks = [part for track in zip(tracks, metres, strict=True) for part in track]
+            length = length * chances[..., track : track + 1]
+            tracks += [source.direction * length, *metres[track : track + 1]]
         accdoa = ops.swapaxes(ops.concatenate(tracks, axis=-1), 1, 2)
         return ops.reshape(accdoa, (-1, frames, self.tracks * (3 + self.distance) * self.classes))
 
-    def _cell_vectors(self, features: Tensor) -> Tensor:
-        """(frames, 3, vectors, bands): the intensity vectors that each cell covers."""
+    def _cell_vectors(self, features: Tensor, choice: Tensor) -> Tensor:
+        """(frames, 3, bands): each cell's own weighted mean of the vectors that it covers."""
         vectors = ops.take(features, 4 + np.argsort(DIPOLE_AXES), axis=-1)
         vectors = ops.reshape(
             vectors, (-1, FRAMES_PER_LABEL, self.bands, MEL_BANDS // self.bands, 3)
         )
-        return ops.reshape(
+        vectors = ops.reshape(
             ops.transpose(vectors, (0, 4, 1, 3, 2)), (-1, 3, self.vectors_per_cell, self.bands)
         )
+        return ops.sum(vectors * ops.expand_dims(ops.softmax(choice, axis=1), 1), axis=2)
 
     def _find_sources(
         self,
@@ -129,7 +142,7 @@ class DirectionAttention(Float32Layer):
         evidence: Tensor,
         exclusion: Tensor,
         over_time: Tensor,
-    ) -> tuple[list[Source], list[Tensor]]:
+    ) -> tuple[list[_Source], list[Tensor]]:
         """A source for each track, and invariant clues to their activity."""
         unit_values = values * ops.rsqrt(ops.sum(values * values, axis=1, keepdims=True) + 1e-3)
         summands = ops.swapaxes(ops.pad(values, [(0, 0), (0, 1), (0, 0)], constant_values=1), 1, 2)
@@ -137,7 +150,7 @@ class DirectionAttention(Float32Layer):
         def pool(weights: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
             """The mean's direction and length, and the summed weight nearby and in the frame."""
             sums = ops.matmul(weights, summands)
-            total, mass = ops.split(nearby(sums, over_time), [3], axis=-1)
+            total, mass = ops.split(self._nearby(sums, over_time), [3], axis=-1)
             mean = total / (mass + 1e-12)
             length = ops.sqrt(ops.sum(mean * mean, axis=-1, keepdims=True) + 1e-4)
             return mean / length, length, mass + 1e-12, sums[..., 3:] + 1e-12
@@ -145,7 +158,7 @@ class DirectionAttention(Float32Layer):
         def closeness(direction: Tensor, log_scale: Tensor) -> Tensor:
             return ops.exp((ops.matmul(direction, unit_values) - 1) * ops.exp(log_scale))
 
-        sources: list[Source] = []
+        sources: list[_Source] = []
         clues = []
         for track in range(self.tracks):
             if track:
@@ -163,8 +176,36 @@ class DirectionAttention(Float32Layer):
                 ops.sum(focused * evidence, axis=-1, keepdims=True) / own_mass,
                 *(ops.sum(direction * s.direction, axis=-1, keepdims=True) for s in sources),
             ]
-            sources.append(Source(weights, focused, direction, length))
+            sources.append(_Source(focused, direction, length, mass))
         return sources, clues
+
+    def _distances(
+        self, sources: list[_Source], cells: Tensor, context: Tensor, over_time: Tensor
+    ) -> list[Tensor]:
+        """(frames, classes, 1) for each source: from its cells, its steepness and the room."""
+        traits = ops.reshape(self.range_cells(cells), (-1, self.bands, _DISTANCE_TRAITS))
+        room = ops.reshape(self.range_context(context), (-1, 1, self.range_context.units))
+        metres = []
+        for weights, direction, length, mass in sources:
+            own = self._nearby(ops.matmul(weights, traits), over_time) / mass
+            clues = ops.concatenate([own, 4 * length - 2, 4 * ops.abs(direction[..., 2:]) - 1], -1)
+            metres.append(to_metres(self.range_output(ops.relu(room + self.range_source(clues)))))
+        return metres
+
+    def _nearby(self, values: Tensor, over_time: Tensor) -> Tensor:
+        """(frames, classes, n), averaged over the neighbouring frames of the same clip."""
+        width = values.shape[-1]
+        by_clip = ops.reshape(values, (-1, ops.shape(over_time)[0], self.classes * width))
+        return ops.reshape(ops.matmul(over_time, by_clip), (-1, self.classes, width))
+
+    def _time_weights(self, frames: Tensor) -> Tensor:
+        """(frames, frames): how much each frame's direction draws on each other frame."""
+        # Rows that are read one place shorter than they were written form a banded matrix.
+        weights = ops.pad(ops.softmax(4 * self.offset_logits), [(0, frames)])
+        width = frames + 2 * self.reach
+        repeated = ops.reshape(ops.broadcast_to(weights, (frames, width + 1)), (-1,))
+        banded = ops.reshape(repeated[: frames * width], (frames, width))
+        return banded[:, self.reach : self.reach + frames]
 
     def class_columns(self, weight: keras.Variable) -> np.ndarray | None:
         """(classes, n): the columns of a weight that each class has for itself, if it has any."""

@@ -21,6 +21,7 @@ from keras_seld.synthesis.voices import babble
 _SAME_CLASS_CHANCE = 0.15
 _PAUSE_FRAMES = (3, 26)
 _DEGREES_PER_SECOND = (10, 40)
+_REFERENCE_METRES = 1.5
 _PEAK_DB = (-24, -2)
 
 
@@ -47,6 +48,8 @@ def render_scene(
         moves = len(sound.samples) > SAMPLE_RATE and rng.random() < settings.moving_share
         speed = rng.choice([-1, 1]) * rng.uniform(*_DEGREES_PER_SECOND) if moves else 0.0
         heard = room.render(sound, rng, speed)
+        if settings.falloff and np.isfinite(metres := heard.metres.mean()):
+            gain_db -= 20 * np.log10(metres / _REFERENCE_METRES)
         place = audio[:, frame * LABEL_FRAME_SAMPLES :][:, : heard.audio.shape[1]]
         place += heard.audio[:, : place.shape[1]] * 10 ** (gain_db / 20)
         return heard

@@ -39,6 +39,7 @@ class SceneSettings(Settings):
     colouring_db: Annotated[Amount, Field(le=20)] = 0.0
     speed_change: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     level_spread_db: Annotated[Amount, Field(le=40)] = 6.0
+    falloff: bool = True
     snr_db: Annotated[tuple[Decibels, Decibels], AfterValidator(_ascending)] = (8.0, 35.0)
     rt60_seconds: Annotated[tuple[Seconds, Seconds], AfterValidator(_ascending)] = (0.2, 0.9)
     elevation_degrees: Annotated[tuple[Elevation, Elevation], AfterValidator(_ascending)] = (
