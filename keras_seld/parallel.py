@@ -12,9 +12,6 @@ from threadpoolctl import ThreadpoolController
 
 from keras_seld.progress import progress_bar
 
-MOST_NUMPY_THREADS = 4
-"""On small arrays, more would only wait for the interpreter lock."""
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -40,9 +37,10 @@ def map_in_threads(
         pool.shutdown(cancel_futures=True)
 
 
-def map_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Likewise for items that come one by one, of which only a few are held at a time."""
-    threads = min(usable_cores(), MOST_NUMPY_THREADS)
+def map_ahead(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
+    """Likewise for items that come one by one, of which only a few are held."""
     with ThreadPoolExecutor(threads) as pool:
         ahead: deque[Future[Result]] = deque()
         for item in items:

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -242,6 +243,9 @@ def pipeline(form: str, inputs: Inputs) -> Work:
     data = inputs.data if form == "foa" else inputs.scenes(form)
     model = keras_seld.build_model("crnn", classes=11 if form == "foa" else 5, array=config.array)
     dataset = keras_seld.make_dataset(data, model, config=config).repeat(2)
+    start = time.monotonic()
+    while time.monotonic() - start < 8:  # until the worker processes are ready
+        sum(1 for _ in dataset)
     return Work(lambda: sum(1 for _ in dataset), len(dataset) * _BATCH_SIZE, "clips/s")
 
 

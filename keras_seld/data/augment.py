@@ -20,37 +20,35 @@ def swap_channels(clip: Clip, swap: Swap) -> None:
     clip.targets = turn_tracks(clip.targets, swap.rotation)
 
 
-def smooth_curve(rng: Generator, deviation_db: float, bands: int) -> np.ndarray:
-    """(bands,): a random frequency response with the given standard deviation."""
-    return rng.normal(0, deviation_db * (2 / _CURVE_TERMS) ** 0.5, _CURVE_TERMS) @ _cosines(bands)
+def smooth_curves(rng: Generator, deviation_db: float, count: int, bands: int) -> np.ndarray:
+    """(count, bands): random frequency responses with the given standard deviation."""
+    weights = rng.normal(0, deviation_db * (2 / _CURVE_TERMS) ** 0.5, (count, _CURVE_TERMS))
+    return weights @ _cosines(bands)
 
 
 def amplify(clip: Clip, gain_db: np.ndarray | float) -> None:
     """Add a gain, by band or by channel and band, to all but digital silence."""
-    levels = clip.levels
-    gains = np.asarray(gain_db, np.float32)
+    gains = np.zeros(clip.planes.shape[1:], np.float32)  # whole frames are the faster to add to
+    gains[:4] = gain_db
     floor = SILENCE_DB + 1e-3
-    if levels.min() > floor - min(gains.min(), 0):
-        levels += gains
+    if clip.planes.min() > floor - gains.min():
+        clip.planes += gains
     else:
-        np.maximum(levels + gains * (levels > floor), SILENCE_DB, out=levels)
+        np.maximum(clip.planes + gains * (clip.planes > floor), SILENCE_DB, out=clip.planes)
 
 
 def miscalibrate(clip: Clip, rng: Generator, deviation_db: float) -> None:
     """Give the channels the errors of a real microphone. The dipoles have some in common."""
-    bands = clip.kind.bands
-
-    def error(deviation_db: float) -> np.ndarray:
-        return rng.normal(0, deviation_db) + smooth_curve(rng, deviation_db, bands)
-
+    errors = smooth_curves(rng, deviation_db, 4, clip.kind.bands) + rng.normal(
+        0, deviation_db, (4, 1)
+    )
     if clip.kind.array:  # gains leave the phases alone
-        amplify(clip, np.array([error(deviation_db) for _ in range(4)]))
+        amplify(clip, errors)
         return
-    gains = np.zeros((4, bands), np.float32)
-    gains[1:] = error(deviation_db) + [error(deviation_db / 2) for _ in "yzx"]
-    amplify(clip, gains)
-    energy = (1 + (10 ** (gains[1:] / 10)).mean(axis=0)) / 2
-    np.multiply(clip.spatial, 10 ** (gains[1:] / 20) / energy, out=clip.spatial)
+    errors[1:], errors[0] = errors[0] + errors[1:] / 2, 0
+    amplify(clip, errors)
+    gains = np.exp(errors[1:] * (NEPERS_PER_DB / 2), dtype=np.float32)
+    np.multiply(clip.spatial, gains * (6 / (3 + (gains * gains).sum(axis=0))), out=clip.spatial)
 
 
 def warp_frequencies(clip: Clip, rng: Generator, share: float) -> None:
@@ -73,10 +71,11 @@ def add_sound(clip: Clip, other: Clip) -> None:
 def mix(clip: Clip, other: Clip) -> None:
     """Mix in another clip with its labels. Its sources take the tracks that are still free."""
     add_sound(clip, other)
-    sources = np.concatenate([clip.targets, other.targets], axis=2)
-    absent = np.einsum("...i,...i->...", sources, sources) == 0
-    order = np.argsort(absent, axis=-1, kind="stable")[..., : clip.targets.shape[2]]
-    clip.targets = np.take_along_axis(sources, order[..., None], axis=2)
+    frame, class_index, track = np.nonzero(other.targets[..., :3].any(axis=-1))
+    place = track + clip.targets[frame, class_index, :, :3].any(axis=-1).sum(axis=-1)
+    fits = place < clip.targets.shape[2]
+    cells = frame[fits], class_index[fits]
+    clip.targets[*cells, place[fits]] = other.targets[*cells, track[fits]]
     clip.weights = np.maximum(clip.weights, other.weights)
 
 

@@ -65,8 +65,8 @@ class Batches:
     def __len__(self) -> int:
         return -(-len(self._clips) // self._size)
 
-    def batch(self, epoch: int, index: int) -> Batch:
-        features, targets, weights = (np.empty(shape, np.float32) for shape in self.shapes)
+    def batch(self, epoch: int, index: int, out: Sequence[np.ndarray] = ()) -> Batch:
+        features, targets, weights = out or [np.empty(shape, np.float32) for shape in self.shapes]
         count = len(self._clips)
         for row, position in enumerate((index * self._size + self._rows).tolist()):
             number = position % count
@@ -124,7 +124,7 @@ class Batches:
         if settings.frequency_warp:
             augment.warp_frequencies(clip, rng, settings.frequency_warp)
         if settings.gain_db or settings.equalizer_db:
-            curve = augment.smooth_curve(rng, settings.equalizer_db, self.kind.bands)
+            curve = augment.smooth_curves(rng, settings.equalizer_db, 1, self.kind.bands)
             augment.amplify(clip, curve + rng.normal(0, settings.gain_db))
         return clip
 

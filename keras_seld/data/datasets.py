@@ -13,15 +13,14 @@ from keras_seld.corpus.checks import load_checked
 from keras_seld.corpus.layouts import SPLITS, Split
 from keras_seld.corpus.loading import Datasets, Example
 from keras_seld.data.batches import Batch, Batches
+from keras_seld.data.workers import WORKERS, BatchSource
 from keras_seld.errors import SELDError, listed
 from keras_seld.io.classes import are_numbered
 from keras_seld.models import describe, output_layer, with_output
-from keras_seld.parallel import MOST_NUMPY_THREADS, map_ahead, usable_cores
+from keras_seld.parallel import map_ahead
 
 if TYPE_CHECKING:
     import tensorflow as tf
-
-_THREADS = min(usable_cores(), MOST_NUMPY_THREADS)
 
 
 def make_dataset(
@@ -120,13 +119,13 @@ def _batches(
 def _tf_batches(batches: Batches, steps: "tf.data.Dataset") -> "tf.data.Dataset":
     import tensorflow as tf
 
+    source = BatchSource(batches)
+
     def load(step: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        parts = tf.numpy_function(
-            lambda step: batches.batch(*divmod(int(step), len(batches))), [step], [tf.float32] * 3
-        )
+        parts = tf.numpy_function(source, [step], [tf.float32] * 3)
         return tuple(map(tf.ensure_shape, parts, batches.shapes))
 
-    dataset = steps.map(load, num_parallel_calls=_THREADS)
+    dataset = steps.map(load, num_parallel_calls=WORKERS)
     if batches.settings.masks == "tfio":
         from keras_seld.data.tfio_masks import with_tfio_masks
 
@@ -137,21 +136,21 @@ def _tf_batches(batches: Batches, steps: "tf.data.Dataset") -> "tf.data.Dataset"
 def _py_stream(batches: Batches, steps: range) -> Iterator[Batch]:
     """A generator, since Keras starts a `PyDataset` anew and its workers ahead at each epoch."""
     dataset = _PyBatches(batches, steps, advance=False)
-    return map_ahead(dataset.__getitem__, range(len(dataset)))
+    return map_ahead(dataset.__getitem__, range(len(dataset)), WORKERS)
 
 
 class _PyBatches(keras.utils.PyDataset):
     def __init__(self, batches: Batches, steps: range, *, advance: bool) -> None:
-        super().__init__(workers=_THREADS)
+        super().__init__(workers=WORKERS)
         if batches.settings.masks == "tfio":
             raise SELDError('augment.masks = "tfio" needs TensorFlow and its tf.data pipeline')
-        self._batches, self._steps, self._advance = batches, steps, advance
+        self._source, self._steps, self._advance = BatchSource(batches), steps, advance
 
     def __len__(self) -> int:
         return len(self._steps)
 
     def __getitem__(self, index: int) -> Batch:
-        return self._batches.batch(*divmod(self._steps[index], len(self._batches)))
+        return self._source(self._steps[index])
 
     def on_epoch_end(self) -> None:
         if self._advance:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from keras_seld.acoustics import from_one, microphone
-from keras_seld.data.augment import NEPERS_PER_DB, add_sound, amplify, smooth_curve
+from keras_seld.data.augment import NEPERS_PER_DB, add_sound, amplify, smooth_curves
 from keras_seld.data.clips import Clip
 from keras_seld.features import SAMPLE_RATE, FeatureSet, extract_features
 from keras_seld.geometry import normalize
@@ -20,9 +20,9 @@ def add_noise(clip: Clip, rng: Generator) -> None:
     bank, bands = _noise_bank(clip.kind), clip.kind.bands
     planes = bank[rng.integers(len(bank))]
     frames = (rng.integers(len(planes)) + np.arange(len(clip.planes))) % len(planes)
-    noise = Clip(planes[frames], clip.targets, clip.weights, clip.kind)
-    colour = smooth_curve(rng, 4, bands) + rng.uniform(-35, 5) * np.linspace(-0.5, 0.5, bands)
-    gain = _mean_db(clip.levels[:, 0]) - _mean_db(noise.levels[:10, 0] + colour)
+    noise = Clip(planes.take(frames, axis=0), clip.targets, clip.weights, clip.kind)
+    colour = smooth_curves(rng, 4, 1, bands) + rng.uniform(-35, 5) * np.linspace(-0.5, 0.5, bands)
+    gain = _mean_db(clip.levels[::3, 0]) - _mean_db(noise.levels[:10, 0] + colour)
     amplify(noise, colour + gain - rng.uniform(3, 30))
     if rng.random() < _ALONE:
         clip.planes, clip.targets = noise.planes, np.zeros_like(clip.targets)

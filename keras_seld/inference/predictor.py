@@ -15,8 +15,10 @@ from keras_seld.inference.tracking import SourceTracker
 from keras_seld.inference.windows import Window, plan_windows, read_spans
 from keras_seld.io.audio import Audio
 from keras_seld.io.files import PathLike
-from keras_seld.parallel import map_ahead, single_threaded_blas
+from keras_seld.parallel import map_ahead, single_threaded_blas, usable_cores
 from keras_seld.progress import progress_bar
+
+_MOST_THREADS = 4  # more would only wait for the interpreter lock
 
 
 class Predictor:
@@ -84,7 +86,7 @@ class Predictor:
 
         jobs = zip(read_spans(blocks, spans), groups, strict=True)
         with single_threaded_blas():
-            found = map_ahead(lambda job: detect(*job), jobs)
+            found = map_ahead(lambda job: detect(*job), jobs, min(usable_cores(), _MOST_THREADS))
             yield from map(
                 SourceTracker().number, progress_bar(found, "listening", total=len(groups))
             )

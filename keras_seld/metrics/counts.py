@@ -17,7 +17,7 @@ SEGMENT_FRAMES: dict[Metric, int] = {"dcase2022": LABEL_FRAMES_PER_SECOND, "dcas
 HIT_DEGREES = 20.0
 HIT_RELATIVE_DISTANCE = 1.0
 
-_MOST_PAIRINGS_TO_TRY = 720
+_MOST_PAIRINGS_TO_TRY = 200_000
 
 
 class Count(IntEnum):
@@ -151,7 +151,7 @@ def _cheapest_pairs(costs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     _, rows, columns = costs.shape
     if rows > columns:
         return _cheapest_pairs(costs.swapaxes(1, 2))[::-1]
-    if math.perm(columns, rows) > _MOST_PAIRINGS_TO_TRY:
+    if len(costs) * math.perm(columns, rows) > _MOST_PAIRINGS_TO_TRY:
         from scipy.optimize import linear_sum_assignment  # takes longer to import than scoring does
 
         column = np.array([linear_sum_assignment(cost)[1] for cost in costs])

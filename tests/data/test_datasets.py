@@ -1,3 +1,5 @@
+import sys
+
 import keras
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from keras_seld import (
 )
 from keras_seld.corpus.loading import load_corpus
 from keras_seld.data.batches import Batches
+from keras_seld.data.workers import BatchSource
 from keras_seld.geometry import angle_degrees, normalize
 from tests.support import CLASSES, RATE, TINY, plane_wave, tiny_config, write_recording
 
@@ -147,3 +150,17 @@ def test_tensorflow_ios_masks(dataset, model):
     assert masked.all(axis=2).any()
     plain = make_py_dataset(dataset, model, config=tiny_config())[0][0]
     np.testing.assert_array_equal(features[~masked], plain[~masked])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers share memory as only Linux can")
+def test_worker_processes_make_the_same_batches_and_may_die(dataset, monkeypatch):
+    config = tiny_config("equivariant")
+    batches = Batches(load_corpus(dataset, config).examples, config, classes=2, tracks=3)
+    expected, source = batches.batch(1, 2), BatchSource(batches)
+    source.start_workers()
+    with monkeypatch.context() as patch:
+        patch.setattr(Batches, "batch", None)
+        np.testing.assert_equal(source(len(batches) + 2), expected)
+    for worker in source._idle:
+        worker._process.kill()
+    np.testing.assert_equal(source(len(batches) + 2), expected)
