@@ -3,9 +3,6 @@
 Names are imported on first use, so that work which needs no Keras does not wait for it.
 """
 
-import os
-import platform
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -28,10 +25,6 @@ if TYPE_CHECKING:
     from keras_seld.synthesis import synthesize
     from keras_seld.training import SELDScoreCallback, train
     from keras_seld.tuning import SELDHyperModel, tune
-
-# TensorFlow uses oneDNN by itself only on some processors. It trains faster on all of x86.
-if platform.machine().lower() in ("x86_64", "amd64") and "tensorflow" not in sys.modules:
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 __version__ = "0.2.0"
 

@@ -5,8 +5,10 @@ import pytest
 from hypothesis import settings
 
 import keras_seld
+from keras_seld.cli import prefer_onednn
 from tests.support import tiny_config, write_dataset
 
+prefer_onednn()  # so that the API here and the commands in other processes round alike
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

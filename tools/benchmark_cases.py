@@ -18,6 +18,7 @@ import soxr
 
 import keras_seld
 from keras_seld import Config
+from keras_seld.cli import prefer_onednn
 
 _REAL_TIME = "x real time"
 _BATCH_SIZE = 32
@@ -216,6 +217,7 @@ def adpit(_: Inputs) -> Work:
 
 
 def train(name: str, inputs: Inputs) -> Work:
+    prefer_onednn()  # as the command does
     from keras_seld.training.fitting import compile_model
 
     config = Config.for_model(name).updated(training={"batch_size": _BATCH_SIZE})

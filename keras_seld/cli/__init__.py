@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import platform
 import signal
 import sys
 import warnings
@@ -17,6 +18,8 @@ from keras_seld.errors import SELDError, SELDWarning
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The status is 1 after a fault, 2 after wrong usage, 130 if interrupted."""
     arguments = parse_arguments(argv)
+    if arguments.command in ("demo", "train", "tune") and "tensorflow" not in sys.modules:
+        prefer_onednn()
     from keras_seld.cli import commands
 
     run = getattr(commands, arguments.command)
@@ -42,6 +45,15 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 130
         finally:
             signal.signal(signal.SIGTERM, previous)
+
+
+def prefer_onednn() -> None:
+    """TensorFlow uses oneDNN by itself only on some processors. It trains faster on all of x86.
+
+    The API leaves this to the user, since it makes convolutions of a single example very slow.
+    """
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
 def _interrupt(*_: Any) -> NoReturn:

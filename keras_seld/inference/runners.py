@@ -63,11 +63,14 @@ class KerasRunner(Runner):
         return self.run_features([features[s * FRAMES_PER_LABEL :][:frames] for s in starts])
 
     def run_features(self, windows: Sequence[np.ndarray]) -> np.ndarray:
-        """Batches come in two sizes only, since each new shape is compiled anew."""
-        outputs = []
+        """Batches come in two sizes only, since each new shape is compiled anew.
+
+        The smaller is two: oneDNN convolves a single example a hundred times as slowly.
+        """
+        outputs, size = [], BATCH_WINDOWS if len(windows) > 2 else 2
         for start in range(0, len(windows), BATCH_WINDOWS):
             some = list(windows[start : start + BATCH_WINDOWS])
-            filler = some[:1] * (BATCH_WINDOWS - len(some)) * (len(windows) > 1)
+            filler = some[:1] * (size - len(some))
             batch = np.stack(some + filler)
             with self._in_use:
                 output = self.model.predict_on_batch(batch)
