@@ -1,4 +1,4 @@
-"""The feature layer with its FFT as matrix products, which TFLite runs three times as fast."""
+"""The feature layer with its FFT as matrix products, which TFLite runs about twice as fast."""
 
 import numpy as np
 from keras import ops

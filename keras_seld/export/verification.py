@@ -74,7 +74,9 @@ def verify(
     )
     inputs = (convert(w[0], info.channels, info.sample_rate, SAMPLE_RATE) for w in windows)
     expected = np.concatenate([source.run(waveform, [0]) for waveform in inputs])
-    deviations = (accdoa - expected) / np.maximum(np.abs(expected), 1)
+    deviations = accdoa - expected
+    if info.distance:
+        deviations /= np.maximum(np.abs(expected), 1)
     detections = directions * confidences[..., None]
     files = [draft] if draft.is_file() else [file for file in draft.rglob("*") if file.is_file()]
     report = ExportReport(

@@ -70,7 +70,7 @@ class GccPhat(ArrayFeatureSet):
     def _inverse_transform(self) -> list[np.ndarray]:
         """Lags -32 to 31 of an inverse real FFT, from its even and its odd half at lags 0 to 32.
 
-        As matrix products they take less time than all 1024 lags do, and TFLite has no other way.
+        They are matrix products, since TFLite has no inverse FFT.
         """
         bins, halves = np.arange(len(self._recorded)), np.arange(_LONGEST_LAG + 1)
         weights = self._recorded * np.r_[1, np.full(len(bins) - 2, 2), 1] / FFT_SAMPLES

@@ -146,7 +146,7 @@ def read_table(path: Path) -> Table:
     """
     lines = read_text(path).split("\n")
     if lines[0][:1].isdigit() and lines[0].count(",") >= 2:
-        # Whole numbers are parsed three times as fast.
+        # Whole numbers are parsed faster.
         whole = ["i4" if cell.lstrip("-").isdigit() else "f8" for cell in lines[0].split(",")]
         for kinds in (whole, ["f8"] * len(whole)):
             with suppress(ValueError):
