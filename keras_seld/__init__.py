@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from keras_seld import layers
-    from keras_seld.arrays import MicArray, Tetrahedral
+    from keras_seld.audio.microphones import MicArray, Tetrahedral
     from keras_seld.config import Config
-    from keras_seld.corpus.checks import check_dataset
-    from keras_seld.data.datasets import make_dataset, make_py_dataset
-    from keras_seld.errors import SELDError, SELDWarning
-    from keras_seld.events import Events
+    from keras_seld.datasets.checks import check_dataset
     from keras_seld.export import export_model
     from keras_seld.inference import Predictor, StreamingDetector, model_info, predict
-    from keras_seld.io.event_lists import write_event_list
-    from keras_seld.io.labels import read_labels, write_labels
-    from keras_seld.losses import ADPITLoss
+    from keras_seld.labels.event_lists import write_event_list
+    from keras_seld.labels.events import Events
+    from keras_seld.labels.files import read_labels, write_labels
+    from keras_seld.layers.losses import ADPITLoss
     from keras_seld.metrics import evaluate, score
     from keras_seld.models import build_model, load_model
-    from keras_seld.plots import plot_events
+    from keras_seld.reports.plots import plot_events
     from keras_seld.synthesis import synthesize
     from keras_seld.training import SELDScoreCallback, train
+    from keras_seld.training.pipeline.loaders import make_dataset, make_py_dataset
     from keras_seld.tuning import SELDHyperModel, tune
+    from keras_seld.utils.errors import SELDError, SELDWarning
 
 __version__ = "0.2.0"
 
@@ -61,20 +61,20 @@ __all__ = [
 ]
 
 _NAMES_BY_MODULE = {
-    "arrays": ["MicArray", "Tetrahedral"],
+    "audio.microphones": ["MicArray", "Tetrahedral"],
     "config": ["Config"],
-    "corpus.checks": ["check_dataset"],
-    "data.datasets": ["make_dataset", "make_py_dataset"],
-    "errors": ["SELDError", "SELDWarning"],
-    "events": ["Events"],
+    "datasets.checks": ["check_dataset"],
+    "training.pipeline.loaders": ["make_dataset", "make_py_dataset"],
+    "utils.errors": ["SELDError", "SELDWarning"],
+    "labels.events": ["Events"],
     "export": ["export_model"],
     "inference": ["Predictor", "StreamingDetector", "model_info", "predict"],
-    "io.event_lists": ["write_event_list"],
-    "io.labels": ["read_labels", "write_labels"],
-    "losses": ["ADPITLoss"],
+    "labels.event_lists": ["write_event_list"],
+    "labels.files": ["read_labels", "write_labels"],
+    "layers.losses": ["ADPITLoss"],
     "metrics": ["evaluate", "score"],
     "models": ["build_model", "load_model"],
-    "plots": ["plot_events"],
+    "reports.plots": ["plot_events"],
     "synthesis": ["synthesize"],
     "training": ["SELDScoreCallback", "train"],
     "tuning": ["SELDHyperModel", "tune"],

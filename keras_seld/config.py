@@ -7,10 +7,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from keras_seld.arrays import Array, Channels, ChannelsSetting
-from keras_seld.errors import SELDError, listed
-from keras_seld.events import LABEL_FRAMES_PER_SECOND, MAX_CLASSES
-from keras_seld.settings import Amount, Count, Probability, Settings, Share, given_values, merged
+from keras_seld.audio.microphones import Array, Channels, ChannelsSetting
+from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND, MAX_CLASSES
+from keras_seld.utils.errors import SELDError, listed
+from keras_seld.utils.settings import (
+    Amount,
+    Count,
+    Probability,
+    Settings,
+    Share,
+    given_values,
+    merged,
+)
 
 MAX_TRACKS = 6
 DEFAULT_DISTANCE_WEIGHT = 0.2

@@ -4,12 +4,19 @@ from typing import Annotated
 
 from pydantic import Field
 
-from keras_seld.arrays import Array, Channels, ChannelsSetting, MicArray, Tetrahedral, as_channels
+from keras_seld.audio.microphones import (
+    Array,
+    Channels,
+    ChannelsSetting,
+    MicArray,
+    Tetrahedral,
+    as_channels,
+)
 from keras_seld.config import ClassNames
-from keras_seld.errors import SELDError, warn
-from keras_seld.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.features import FEATURE_SETTINGS, SAMPLE_RATE
-from keras_seld.settings import Settings
+from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND
+from keras_seld.utils.errors import SELDError, warn
+from keras_seld.utils.settings import Settings
 
 MODEL_FORMAT_VERSION = 1
 DEFAULT_THRESHOLD = 0.5

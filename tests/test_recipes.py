@@ -8,10 +8,10 @@ import pytest
 import soundfile
 
 from keras_seld import Config, MicArray, check_dataset, model_info, synthesize, train
-from keras_seld.corpus.layouts import label_path
-from keras_seld.geometry import to_cartesian
+from keras_seld.datasets.layouts import label_path
 from keras_seld.synthesis import SceneSettings
 from keras_seld.synthesis.generated import write_built_in_sounds
+from keras_seld.utils.geometry import to_cartesian
 from tests.support import RATE, ROOT, delayed_wave, tiny_config, write_dataset, write_recording
 
 pytestmark = pytest.mark.filterwarnings("ignore:no training events")

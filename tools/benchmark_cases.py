@@ -192,7 +192,7 @@ def score(inputs: Inputs, *, intervals: bool = False) -> Work:
 def adpit(_: Inputs) -> Work:
     import keras
 
-    from keras_seld.accdoa import encode_targets
+    from keras_seld.labels.accdoa import encode_targets
 
     rng = np.random.default_rng(0)
     cells = rng.integers([6400, 13], size=(12_000, 2))

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, redirect_stderr
 from typing import Any, NoReturn
 
 from keras_seld.cli.arguments import parse_arguments
-from keras_seld.errors import SELDError, SELDWarning
+from keras_seld.utils.errors import SELDError, SELDWarning
 
 
 def main(argv: Sequence[str] | None = None) -> int:

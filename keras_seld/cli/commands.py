@@ -9,19 +9,19 @@ from io import BufferedReader
 from typing import Any, TypeVar, cast
 
 import keras_seld
-from keras_seld.arrays import Channels, Tetrahedral
+from keras_seld.audio.microphones import Channels, Tetrahedral
 from keras_seld.config import Config
-from keras_seld.errors import SELDError
-from keras_seld.io.files import refuse_to_replace
 from keras_seld.model_spec import ModelInfo
-from keras_seld.progress import logger
-from keras_seld.settings import Settings
+from keras_seld.utils.errors import SELDError
+from keras_seld.utils.files import refuse_to_replace
+from keras_seld.utils.progress import logger
+from keras_seld.utils.settings import Settings
 
 Group = TypeVar("Group", bound=Settings)
 
 
 def demo(arguments: Namespace) -> None:
-    from keras_seld.demo import run_demo
+    from keras_seld.cli.demo import run_demo
 
     print(run_demo(arguments.out, minutes=arguments.minutes, overwrite=arguments.overwrite))
 
@@ -63,7 +63,7 @@ def tune(arguments: Namespace) -> None:
 
 
 def predict(arguments: Namespace) -> int:
-    from keras_seld.inference.batch import EXTRAS, predict_files
+    from keras_seld.inference.folders import EXTRAS, predict_files
 
     predictor = keras_seld.Predictor(
         [arguments.model, *arguments.ensemble],
@@ -89,9 +89,9 @@ def predict(arguments: Namespace) -> int:
 
 
 def stream(arguments: Namespace) -> None:
+    from keras_seld.audio.pcm_stream import PcmStream
     from keras_seld.inference.live import stream_to_json
     from keras_seld.inference.runners import open_runner
-    from keras_seld.io.pcm_stream import PcmStream
 
     def end_input(*_: Any) -> None:
         """The read that the signal interrupts is tried again, and then finds nothing more."""

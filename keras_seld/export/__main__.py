@@ -5,9 +5,9 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from keras_seld.errors import SELDError
 from keras_seld.export.exporting import ExportRequest, export_on_tensorflow
 from keras_seld.models import load_model
+from keras_seld.utils.errors import SELDError
 
 source, request, answer = sys.argv[1:]
 try:

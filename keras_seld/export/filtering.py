@@ -6,10 +6,10 @@ import numpy as np
 import soxr
 from keras import ops
 
-from keras_seld.a_format import a_format_taps
-from keras_seld.arrays import Tetrahedral
+from keras_seld.audio.a_format import a_format_taps
+from keras_seld.audio.microphones import Tetrahedral
 from keras_seld.features import SAMPLE_RATE
-from keras_seld.tensors import Tensor
+from keras_seld.utils.tensors import Tensor
 
 _FEWEST_OUTPUTS = 8
 _BLOCK_SAMPLES = 4

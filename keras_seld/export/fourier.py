@@ -5,7 +5,7 @@ from keras import ops
 
 from keras_seld.features import FFT_SAMPLES, WINDOW_SAMPLES
 from keras_seld.layers.features import WaveformFeatures
-from keras_seld.tensors import Tensor
+from keras_seld.utils.tensors import Tensor
 
 _SIDE = 32
 _ROWS = WINDOW_SAMPLES // _SIDE

@@ -14,10 +14,10 @@ from tensorflow.lite.python import schema_py_generated as schema
 from tensorflow.lite.python.convert_phase import ConverterError
 from tensorflow.lite.tools import flatbuffer_utils
 
-from keras_seld.errors import SELDError
 from keras_seld.export.graph import Detector
 from keras_seld.export.quantization import compress_weights, quantize_network
 from keras_seld.model_spec import INFO_FILE, ModelInfo
+from keras_seld.utils.errors import SELDError
 
 
 def write_tflite(

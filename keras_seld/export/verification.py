@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_seld.accdoa import merge_tracks, smooth_tracks, split_tracks
-from keras_seld.errors import SELDError
+from keras_seld.audio.conversion import convert
 from keras_seld.features import SAMPLE_RATE
 from keras_seld.inference.runners import ExportedRunner, KerasRunner
-from keras_seld.io.intake import convert
+from keras_seld.labels.accdoa import merge_tracks, smooth_tracks, split_tracks
 from keras_seld.model_spec import ModelInfo
+from keras_seld.utils.errors import SELDError
 
 # The largest root-mean-square deviation, and share of frames and classes with other detections.
 _TOLERANCES = {"float32": (1e-3, 0.005), "float16": (5e-3, 0.02), "int8": (0.05, 0.15)}

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from keras_seld.arrays import MicArray, Swap
+from keras_seld.audio.microphones import MicArray, Swap
 from keras_seld.features.spectra import BIN_HERTZ, MEL_BANDS
-from keras_seld.tensors import Ops, Tensor
+from keras_seld.utils.tensors import Ops, Tensor
 
 _USABLE_SHARE = 0.44  # of a sample rate; above it, every resampler filters in its own way
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from keras_seld.arrays import MicArray
+from keras_seld.audio.microphones import MicArray
 from keras_seld.features.base import FeatureSet
 from keras_seld.features.foa import Intensity
 from keras_seld.features.gcc_phat import GccPhat

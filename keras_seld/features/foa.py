@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from keras_seld.arrays import Swap
+from keras_seld.audio.microphones import Swap
 from keras_seld.features.base import FeatureSet
 from keras_seld.features.spectra import decibels, mel, mel_bank
-from keras_seld.geometry import DIPOLE_AXES
-from keras_seld.tensors import Ops, Tensor
+from keras_seld.utils.geometry import DIPOLE_AXES
+from keras_seld.utils.tensors import Ops, Tensor
 
 
 class Intensity(FeatureSet):

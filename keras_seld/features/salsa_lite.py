@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from keras_seld.arrays import SOUND_SPEED, Swap
+from keras_seld.audio.microphones import SOUND_SPEED, Swap
 from keras_seld.features.base import ArrayFeatureSet
 from keras_seld.features.spectra import BIN_HERTZ, decibels
-from keras_seld.tensors import Ops, Tensor
+from keras_seld.utils.tensors import Ops, Tensor
 
 _BINS = slice(2, 384)
 _SPATIAL_BANDS = 85

@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from keras_seld.events import LABEL_FRAMES_PER_SECOND
-from keras_seld.tensors import Ops, Tensor
+from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND
+from keras_seld.utils.tensors import Ops, Tensor
 
 SAMPLE_RATE = 24_000
 HOP_SAMPLES = 480

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_seld.accdoa import align_tracks, smooth_tracks, split_tracks, turn_tracks
-from keras_seld.arrays import channel_swaps
-from keras_seld.errors import SELDError
+from keras_seld.audio.microphones import channel_swaps
 from keras_seld.inference.runners import Model, Runner, open_runner
-from keras_seld.io.classes import class_positions
+from keras_seld.labels.accdoa import align_tracks, smooth_tracks, split_tracks, turn_tracks
+from keras_seld.labels.classes import class_positions
+from keras_seld.utils.errors import SELDError
 
 _MUST_AGREE = ("tracks", "window_label_frames", "sample_rate", "distance")
 

@@ -7,13 +7,13 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from keras_seld.arrays import Channels
-from keras_seld.errors import warn
-from keras_seld.events import LABEL_FRAMES_PER_SECOND, Events
+from keras_seld.audio.conversion import heeding_header
+from keras_seld.audio.microphones import Channels
+from keras_seld.audio.pcm_stream import PcmStream
 from keras_seld.inference.runners import Runner
 from keras_seld.inference.streaming import StreamingDetector
-from keras_seld.io.intake import heeding_header
-from keras_seld.io.pcm_stream import PcmStream
+from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND, Events
+from keras_seld.utils.errors import warn
 
 _BEHIND_SECONDS = 1.0
 

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_seld.accdoa import tracks_to_events
-from keras_seld.arrays import Channels
-from keras_seld.errors import listed, warn
-from keras_seld.events import Events
+from keras_seld.audio.microphones import Channels
+from keras_seld.audio.reader import Audio
 from keras_seld.inference.ensemble import Ensemble
 from keras_seld.inference.runners import BATCH_WINDOWS, Model
 from keras_seld.inference.tracking import SourceTracker
 from keras_seld.inference.windows import Window, plan_windows, read_spans
-from keras_seld.io.audio import Audio
-from keras_seld.io.files import PathLike
-from keras_seld.parallel import map_ahead, single_threaded_blas, usable_cores
-from keras_seld.progress import progress_bar
+from keras_seld.labels.accdoa import tracks_to_events
+from keras_seld.labels.events import Events
+from keras_seld.utils.errors import listed, warn
+from keras_seld.utils.files import PathLike
+from keras_seld.utils.parallel import map_ahead, single_threaded_blas, usable_cores
+from keras_seld.utils.progress import progress_bar
 
 _MOST_THREADS = 4  # more would only wait for the interpreter lock
 

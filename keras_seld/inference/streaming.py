@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_seld.accdoa import tracks_to_events
-from keras_seld.arrays import Channels
-from keras_seld.errors import SELDError, listed, warn
-from keras_seld.events import LABEL_FRAMES_PER_SECOND, Events
+from keras_seld.audio.conversion import Intake, check_layout, check_samples
+from keras_seld.audio.microphones import Channels
 from keras_seld.inference.ensemble import Ensemble
 from keras_seld.inference.runners import Model
 from keras_seld.inference.tracking import SourceTracker
-from keras_seld.io.intake import Intake, check_layout, check_samples
+from keras_seld.labels.accdoa import tracks_to_events
+from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND, Events
+from keras_seld.utils.errors import SELDError, listed, warn
 
 _NAME = "the stream"
 _PIECES_PER_SECOND = 50

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 
-from keras_seld.events import Events
+from keras_seld.labels.events import Events
 
 _NEAREST_COSINE = math.cos(math.radians(30))
 _LONGEST_GAP_FRAMES = 5

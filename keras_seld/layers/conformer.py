@@ -12,7 +12,7 @@ from keras import ops
 
 from keras_seld.layers.convolution import batch_normalization
 from keras_seld.layers.dense import FrameDense
-from keras_seld.tensors import Shape, Tensor
+from keras_seld.utils.tensors import Shape, Tensor
 
 
 def _silu(x: Tensor) -> Tensor:

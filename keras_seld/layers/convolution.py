@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_seld.tensors import Shape, Tensor
+from keras_seld.utils.tensors import Shape, Tensor
 
 
 def batch_normalization(**kwargs: Any) -> keras.layers.BatchNormalization:

@@ -3,7 +3,7 @@
 import keras
 from keras import ops
 
-from keras_seld.tensors import Tensor
+from keras_seld.utils.tensors import Tensor
 
 
 @keras.saving.register_keras_serializable("keras_seld")

@@ -7,11 +7,11 @@ import numpy as np
 from keras import ops
 
 from keras_seld.features import FRAMES_PER_LABEL, MEL_BANDS
-from keras_seld.geometry import DIPOLE_AXES
 from keras_seld.layers.dense import FrameDense
 from keras_seld.layers.distance import to_metres
 from keras_seld.layers.features import Float32Layer
-from keras_seld.tensors import Shape, Tensor
+from keras_seld.utils.geometry import DIPOLE_AXES
+from keras_seld.utils.tensors import Shape, Tensor
 
 _LARGEST_LOGIT = 10.0
 _DISTANCE_TRAITS = 8

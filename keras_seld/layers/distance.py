@@ -7,7 +7,7 @@ from keras import ops
 
 from keras_seld.layers.dense import FrameDense
 from keras_seld.layers.features import Float32Layer
-from keras_seld.tensors import Shape, Tensor
+from keras_seld.utils.tensors import Shape, Tensor
 
 _TYPICAL_METRES = 1.5
 _LARGEST_LOG_RATIO = 6.0

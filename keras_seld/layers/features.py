@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_seld.arrays import ArrayLike, MicArray, as_array
+from keras_seld.audio.microphones import ArrayLike, MicArray, as_array
 from keras_seld.features import (
     FFT_SAMPLES,
     HANN_WINDOW,
@@ -15,7 +15,7 @@ from keras_seld.features import (
     WINDOW_SAMPLES,
     feature_set,
 )
-from keras_seld.tensors import Shape, Tensor
+from keras_seld.utils.tensors import Shape, Tensor
 
 DECIBELS_PER_UNIT = 20.0
 

@@ -8,7 +8,7 @@ from keras import ops
 
 from keras_seld.features import FRAMES_PER_LABEL, MEL_BANDS, NEUTRAL_DB, SILENCE_DB
 from keras_seld.layers.features import DECIBELS_PER_UNIT, Float32Layer
-from keras_seld.tensors import Shape, Tensor
+from keras_seld.utils.tensors import Shape, Tensor
 
 _SILENCE = (SILENCE_DB - NEUTRAL_DB) / DECIBELS_PER_UNIT
 _NEPERS_PER_UNIT = DECIBELS_PER_UNIT * math.log(10) / 10

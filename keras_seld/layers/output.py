@@ -7,10 +7,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_seld.arrays import ArrayLike
-from keras_seld.errors import SELDError
+from keras_seld.audio.microphones import ArrayLike
 from keras_seld.features import FEATURE_SETTINGS
-from keras_seld.io.classes import class_names
+from keras_seld.labels.classes import class_names
 from keras_seld.layers.features import ArrayLayer
 from keras_seld.model_spec import (
     DEFAULT_THRESHOLD,
@@ -18,7 +17,8 @@ from keras_seld.model_spec import (
     MODEL_FORMAT_VERSION,
     check_model_format,
 )
-from keras_seld.tensors import Shape, Tensor
+from keras_seld.utils.errors import SELDError
+from keras_seld.utils.tensors import Shape, Tensor
 
 
 @keras.saving.register_keras_serializable("keras_seld")

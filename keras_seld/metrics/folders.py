@@ -9,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from keras_seld.config import DistanceUnit
-from keras_seld.corpus.layouts import fold_number
-from keras_seld.errors import SELDError, listed, warn
-from keras_seld.events import Events
-from keras_seld.io.classes import (
+from keras_seld.datasets.layouts import fold_number
+from keras_seld.labels.classes import (
     Classes,
     are_numbered,
     chosen_classes,
@@ -20,11 +18,13 @@ from keras_seld.io.classes import (
     find_classes,
     renumbered,
 )
-from keras_seld.io.files import PathLike
-from keras_seld.io.label_forms import OpenFormError
-from keras_seld.io.labels import find_label_files, read_label_files
+from keras_seld.labels.events import Events
+from keras_seld.labels.files import find_label_files, read_label_files
+from keras_seld.labels.formats import OpenFormError
 from keras_seld.metrics.counts import Metric
 from keras_seld.metrics.scores import Average, Scores, score
+from keras_seld.utils.errors import SELDError, listed, warn
+from keras_seld.utils.files import PathLike
 
 
 def evaluate(

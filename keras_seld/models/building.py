@@ -5,17 +5,17 @@ from typing import Any
 
 import keras
 
-from keras_seld.arrays import ArrayLike, MicArray
+from keras_seld.audio.microphones import ArrayLike, MicArray
 from keras_seld.config import Config, ModelSettings
-from keras_seld.errors import SELDError
 from keras_seld.features import FRAMES_PER_LABEL, feature_set
-from keras_seld.io.classes import STARSS_CLASSES, Classes, class_names
+from keras_seld.labels.classes import STARSS_CLASSES, Classes, class_names
 from keras_seld.layers import AccdoaOutput, FeatureScaling
 from keras_seld.model_spec import DEFAULT_WINDOW_LABEL_FRAMES
 from keras_seld.models.conv_conformer import conv_conformer
 from keras_seld.models.crnn import crnn
 from keras_seld.models.equivariant import equivariant
-from keras_seld.tensors import Tensor
+from keras_seld.utils.errors import SELDError
+from keras_seld.utils.tensors import Tensor
 
 _ARCHITECTURES: dict[str, Callable[[Tensor, Any, int], Tensor]] = {
     "conv_conformer": conv_conformer,

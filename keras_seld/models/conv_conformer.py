@@ -5,7 +5,7 @@ import keras
 from keras_seld.config import ConvConformerSettings
 from keras_seld.layers import ConvolutionBlock, FrameDense, SinusoidalPositions
 from keras_seld.models.parts import conformer_stack, dense_head, flatten_bands
-from keras_seld.tensors import Tensor
+from keras_seld.utils.tensors import Tensor
 
 _BAND_POOLING = (4, 4, 2)
 

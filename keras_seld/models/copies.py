@@ -6,13 +6,13 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_seld.arrays import MicArray
+from keras_seld.audio.microphones import MicArray
 from keras_seld.config import class_key
-from keras_seld.errors import SELDError
-from keras_seld.io.classes import are_numbered
+from keras_seld.labels.classes import are_numbered
 from keras_seld.layers import AccdoaOutput, DirectionAttention, DistanceHead, FrameDense
 from keras_seld.models.building import output_layer
 from keras_seld.models.storage import describe
+from keras_seld.utils.errors import SELDError
 
 _HEAD = "accdoa"
 

@@ -5,7 +5,7 @@ import keras
 from keras_seld.config import CRNNSettings
 from keras_seld.layers import ConvolutionBlock, FrameDense
 from keras_seld.models.parts import dense_head, flatten_bands
-from keras_seld.tensors import Tensor
+from keras_seld.utils.tensors import Tensor
 
 _POOLING = ((5, 4), (1, 4), (1, 2))
 

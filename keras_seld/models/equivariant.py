@@ -5,7 +5,7 @@ import keras
 from keras_seld.config import EquivariantSettings
 from keras_seld.layers import ConvolutionBlock, DirectionAttention, FrameDense, InvariantPlanes
 from keras_seld.models.parts import conformer_stack, flatten_bands
-from keras_seld.tensors import Tensor
+from keras_seld.utils.tensors import Tensor
 
 
 def equivariant(features: Tensor, settings: EquivariantSettings, classes: int) -> Tensor:

@@ -6,7 +6,7 @@ import keras
 
 from keras_seld.config import ConvConformerSettings, CRNNSettings, EquivariantSettings
 from keras_seld.layers import ConformerBlock, DistanceHead, FrameDense
-from keras_seld.tensors import Tensor
+from keras_seld.utils.tensors import Tensor
 
 
 def flatten_bands(x: Tensor) -> Tensor:

@@ -6,11 +6,11 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from keras_seld.errors import SELDError
-from keras_seld.io.bundled import model_path
-from keras_seld.io.files import PathLike, atomic_output
+from keras_seld.bundled.lookup import model_path
 from keras_seld.model_spec import ModelInfo
 from keras_seld.models.building import output_layer, with_output
+from keras_seld.utils.errors import SELDError
+from keras_seld.utils.files import PathLike, atomic_output
 
 
 def load_model(model: PathLike) -> keras.Model:

@@ -12,9 +12,9 @@ from numpy.random import Generator
 from scipy.fft import irfft, next_fast_len, rfft, rfftfreq
 from scipy.ndimage import binary_closing
 
-from keras_seld.errors import SELDError
 from keras_seld.features import LABEL_FRAME_SAMPLES, SAMPLE_RATE
-from keras_seld.parallel import map_in_threads
+from keras_seld.utils.errors import SELDError
+from keras_seld.utils.parallel import map_in_threads
 
 _STEPS_PER_SECOND = 50
 _RANGE_DB = 50

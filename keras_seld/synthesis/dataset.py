@@ -13,23 +13,29 @@ import soundfile
 import soxr
 from numpy.random import Generator
 
-from keras_seld.arrays import Tetrahedral
-from keras_seld.corpus.layouts import SPLITS, Split
-from keras_seld.errors import SELDError, listed, warn
-from keras_seld.events import LABEL_FRAMES_PER_SECOND
+from keras_seld.audio.array_file import write_array
+from keras_seld.audio.conversion import convert
+from keras_seld.audio.microphones import Tetrahedral
+from keras_seld.datasets.layouts import SPLITS, Split
 from keras_seld.features import SAMPLE_RATE
-from keras_seld.io.array_file import write_array
-from keras_seld.io.classes import class_names, class_positions, write_classes
-from keras_seld.io.files import PathLike, atomic_output, find_files, refuse_to_replace, write_text
-from keras_seld.io.intake import convert
-from keras_seld.io.labels import write_labels
-from keras_seld.parallel import map_in_threads
+from keras_seld.labels.classes import class_names, class_positions, write_classes
+from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND
+from keras_seld.labels.files import write_labels
 from keras_seld.synthesis.clips import ClipFile, scan_clips
 from keras_seld.synthesis.room_files import read_rooms
 from keras_seld.synthesis.rooms import Room
 from keras_seld.synthesis.scenes import Material, render_scene
 from keras_seld.synthesis.settings import SceneSettings
 from keras_seld.synthesis.shoebox import Shoebox
+from keras_seld.utils.errors import SELDError, listed, warn
+from keras_seld.utils.files import (
+    PathLike,
+    atomic_output,
+    find_files,
+    refuse_to_replace,
+    write_text,
+)
+from keras_seld.utils.parallel import map_in_threads
 
 Item = TypeVar("Item")
 

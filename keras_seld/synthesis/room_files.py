@@ -9,15 +9,15 @@ import h5py
 import numpy as np
 import scipy.io
 
-from keras_seld.arrays import MicArray
-from keras_seld.errors import SELDError, listed
+from keras_seld.audio.microphones import MicArray
+from keras_seld.audio.reader import AUDIO_SUFFIXES, Audio
 from keras_seld.features import SAMPLE_RATE
-from keras_seld.geometry import to_cartesian, to_polar
-from keras_seld.io.audio import AUDIO_SUFFIXES, Audio
-from keras_seld.io.files import find_files
-from keras_seld.io.label_forms import ANGLE_SPELLINGS, METRES_SPELLINGS
-from keras_seld.io.tables import read_table
+from keras_seld.labels.formats import ANGLE_SPELLINGS, METRES_SPELLINGS
 from keras_seld.synthesis.measured import MeasuredRoom, Measurements
+from keras_seld.utils.errors import SELDError, listed
+from keras_seld.utils.files import find_files
+from keras_seld.utils.geometry import to_cartesian, to_polar
+from keras_seld.utils.tables import read_table
 
 _TAU_FILE = re.compile(r"rirs_(\d+)_(.+)\.mat", re.IGNORECASE)
 _SPELLINGS = {

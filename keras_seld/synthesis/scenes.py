@@ -8,9 +8,9 @@ import soundfile
 import soxr
 from numpy.random import Generator
 
-from keras_seld.acoustics import Microphone, microphone
-from keras_seld.events import LABEL_FRAMES_PER_SECOND, Events
+from keras_seld.audio.acoustics import Microphone, microphone
 from keras_seld.features import LABEL_FRAME_SAMPLES, SAMPLE_RATE
+from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND, Events
 from keras_seld.synthesis.clips import ClipFile, Sound, read_channels
 from keras_seld.synthesis.generated import coloured_noise
 from keras_seld.synthesis.interference import interference

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from keras_seld.arrays import Array
-from keras_seld.settings import Amount, Count, Probability, Settings, Share
+from keras_seld.audio.microphones import Array
+from keras_seld.utils.settings import Amount, Count, Probability, Settings, Share
 
 
 def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:

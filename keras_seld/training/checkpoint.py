@@ -9,8 +9,8 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from keras_seld.errors import SELDError
-from keras_seld.io.files import atomic_output
+from keras_seld.utils.errors import SELDError
+from keras_seld.utils.files import atomic_output
 
 
 @dataclass

@@ -3,8 +3,8 @@
 import keras
 import numpy as np
 
-from keras_seld.accdoa import smooth_tracks, tracks_to_events
-from keras_seld.events import Events
+from keras_seld.labels.accdoa import smooth_tracks, tracks_to_events
+from keras_seld.labels.events import Events
 from keras_seld.metrics.counts import SEGMENT_FRAMES, Count, Tally, tally
 from keras_seld.metrics.scores import averaged_scores
 from keras_seld.model_spec import DEFAULT_THRESHOLD

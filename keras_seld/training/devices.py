@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import keras
 import numpy as np
 
-from keras_seld.errors import SELDError, listed
+from keras_seld.utils.errors import SELDError, listed
 
 Result = TypeVar("Result")
 

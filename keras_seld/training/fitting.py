@@ -8,16 +8,16 @@ from typing import Any
 import keras
 
 from keras_seld.config import Config, TrainingSettings
-from keras_seld.corpus.loading import Corpus
-from keras_seld.data.batches import Batches
-from keras_seld.data.datasets import training_stream
-from keras_seld.errors import SELDError
-from keras_seld.losses import ADPITLoss
+from keras_seld.datasets.loading import Corpus
+from keras_seld.layers.losses import ADPITLoss
 from keras_seld.models import describe, with_precision
-from keras_seld.progress import progress_bar
 from keras_seld.training.devices import Devices
 from keras_seld.training.muon import Muon
+from keras_seld.training.pipeline.batches import Batches
+from keras_seld.training.pipeline.loaders import training_stream
 from keras_seld.training.validation import Validation
+from keras_seld.utils.errors import SELDError
+from keras_seld.utils.progress import progress_bar
 
 _EPOCHS_WITHOUT_END = 10**7
 

@@ -10,10 +10,10 @@ from typing import Any
 import filelock
 
 from keras_seld.config import Config
-from keras_seld.corpus.layouts import SPLITS
-from keras_seld.corpus.loading import Corpus
-from keras_seld.errors import SELDError
-from keras_seld.io.files import PARTIAL_PREFIX, read_text, refuse_to_replace, write_text
+from keras_seld.datasets.layouts import SPLITS
+from keras_seld.datasets.loading import Corpus
+from keras_seld.utils.errors import SELDError
+from keras_seld.utils.files import PARTIAL_PREFIX, read_text, refuse_to_replace, write_text
 
 RUN_FORMAT_VERSION = 1
 

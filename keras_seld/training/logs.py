@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from keras_seld.corpus.loading import Corpus
-from keras_seld.errors import listed
-from keras_seld.events import LABEL_FRAMES_PER_SECOND
-from keras_seld.io.files import write_text
-from keras_seld.io.tables import format_rows
-from keras_seld.progress import logger
+from keras_seld.datasets.loading import Corpus
+from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND
+from keras_seld.utils.errors import listed
+from keras_seld.utils.files import write_text
+from keras_seld.utils.progress import logger
+from keras_seld.utils.tables import format_rows
 
 
 def log_split(corpus: Corpus) -> None:

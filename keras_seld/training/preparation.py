@@ -4,11 +4,10 @@ from pathlib import Path
 
 import keras
 
+from keras_seld.bundled.lookup import model_path
 from keras_seld.config import MODEL_DEFAULTS, Config
-from keras_seld.corpus.checks import NO_DISTANCES, load_checked
-from keras_seld.corpus.loading import Corpus
-from keras_seld.errors import SELDError
-from keras_seld.io.bundled import model_path
+from keras_seld.datasets.checks import NO_DISTANCES, load_checked
+from keras_seld.datasets.loading import Corpus
 from keras_seld.model_spec import ModelInfo
 from keras_seld.models import (
     build_from_settings,
@@ -22,6 +21,7 @@ from keras_seld.models import (
 )
 from keras_seld.training.fitting import compile_model, dtype_policy
 from keras_seld.training.logs import log_split
+from keras_seld.utils.errors import SELDError
 
 
 def starting_point(

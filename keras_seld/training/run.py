@@ -11,15 +11,13 @@ import keras
 import numpy as np
 
 from keras_seld.config import Config
-from keras_seld.corpus.loading import Corpus, Datasets, with_datasets
-from keras_seld.io.files import PathLike
+from keras_seld.datasets.loading import Corpus, Datasets, with_datasets
 from keras_seld.models import (
     describe,
     load_model,
     save_model,
     with_precision,
 )
-from keras_seld.progress import logger
 from keras_seld.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from keras_seld.training.decoding import store_decoding
 from keras_seld.training.devices import Devices
@@ -28,6 +26,8 @@ from keras_seld.training.folder import RunFolder
 from keras_seld.training.logs import TensorBoardLog, log_epoch, write_csv
 from keras_seld.training.preparation import initial_model, load_training_corpus, starting_point
 from keras_seld.training.validation import Validation
+from keras_seld.utils.files import PathLike
+from keras_seld.utils.progress import logger
 
 _RESULTS = ("model.keras", "checkpoint.npz", "log.csv", "curves.png", "tensorboard")
 _LIMITS = ("training.epochs", "training.minutes", "training.patience")
@@ -180,7 +180,7 @@ class _Run(keras.callbacks.Callback):
 
     def _finish(self, limits: list[float | None]) -> None:
         """Take the averaged weights if they score better, and fit the decoding."""
-        from keras_seld.plots import plot_learning_curves
+        from keras_seld.reports.plots import plot_learning_curves
 
         self._kept.load_weights(self._folder / "model.keras")
         if examples := self._corpus.split("validation"):

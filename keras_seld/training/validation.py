@@ -6,15 +6,15 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_seld.accdoa import smooth_tracks, split_tracks, tracks_to_events
 from keras_seld.config import Config
-from keras_seld.corpus.layouts import Split
-from keras_seld.corpus.loading import Datasets, Example
-from keras_seld.data.clips import cut_clip
-from keras_seld.data.datasets import load_split
+from keras_seld.datasets.layouts import Split
+from keras_seld.datasets.loading import Datasets, Example
 from keras_seld.inference.runners import BATCH_WINDOWS, KerasRunner
 from keras_seld.inference.windows import plan_windows
+from keras_seld.labels.accdoa import smooth_tracks, split_tracks, tracks_to_events
 from keras_seld.metrics import Scores, score
+from keras_seld.training.pipeline.clips import cut_clip
+from keras_seld.training.pipeline.loaders import load_split
 
 _WINDOWS_AT_ONCE = 10 * BATCH_WINDOWS
 _LOGGED = ("seld_score", "error_rate", "f_score", "localization_error", "localization_recall")

@@ -7,14 +7,14 @@ from typing import Any
 import keras
 import keras_tuner
 
-from keras_seld.arrays import MicArray
+from keras_seld.audio.microphones import MicArray
 from keras_seld.config import Config, ModelSettings
-from keras_seld.corpus.loading import Datasets, with_datasets
-from keras_seld.errors import SELDError
+from keras_seld.datasets.loading import Datasets, with_datasets
 from keras_seld.models import build_from_settings
 from keras_seld.training.fitting import fit
 from keras_seld.training.preparation import initial_model, load_training_corpus, starting_point
 from keras_seld.tuning.space import ascending, draw, search_space, with_values
+from keras_seld.utils.errors import SELDError
 
 DEFAULT_TRIAL_EPOCHS = 10
 _SIZES = (

@@ -8,9 +8,7 @@ from typing import Any
 import keras_tuner
 
 from keras_seld.config import Config
-from keras_seld.corpus.loading import Datasets, with_datasets
-from keras_seld.errors import SELDError
-from keras_seld.io.files import PathLike, write_text
+from keras_seld.datasets.loading import Datasets, with_datasets
 from keras_seld.models import save_model, with_precision
 from keras_seld.training.decoding import store_decoding
 from keras_seld.training.folder import RunFolder
@@ -19,6 +17,8 @@ from keras_seld.training.validation import Validation
 from keras_seld.tuning.hypermodel import SELDHyperModel
 from keras_seld.tuning.tuners import failure_cause, make_tuner
 from keras_seld.tuning.workers import LOOPBACK, run_workers
+from keras_seld.utils.errors import SELDError
+from keras_seld.utils.files import PathLike, write_text
 
 _RESULTS = ("trials", "model.keras", "best.toml")
 

@@ -7,7 +7,7 @@ from typing import Any
 import keras_tuner
 
 from keras_seld.config import Config, Range
-from keras_seld.errors import SELDError
+from keras_seld.utils.errors import SELDError
 
 Space = dict[str, Range | list[Any]]
 """The values to try, by a setting's dotted key."""

@@ -10,8 +10,8 @@ import keras_tuner
 from keras_tuner.src import config as tuner_config
 from keras_tuner.src.engine.trial import Trial
 
-from keras_seld.progress import logger
 from keras_seld.tuning.hypermodel import DEFAULT_TRIAL_EPOCHS, SELDHyperModel
+from keras_seld.utils.progress import logger
 
 _DEFAULT_TRIALS = 10
 _MOST_FAILURES_IN_A_ROW = 5

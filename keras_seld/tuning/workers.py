@@ -8,9 +8,9 @@ import threading
 import time
 from pathlib import Path
 
-from keras_seld.errors import SELDError
-from keras_seld.parallel import usable_cores
-from keras_seld.progress import logger
+from keras_seld.utils.errors import SELDError
+from keras_seld.utils.parallel import usable_cores
+from keras_seld.utils.progress import logger
 
 LOOPBACK = "127.0.0.1"
 

@@ -24,10 +24,10 @@ from keras_seld import (
     train,
     tune,
 )
-from keras_seld.acoustics import microphone
+from keras_seld.audio.acoustics import microphone
 from keras_seld.cli import main
-from keras_seld.geometry import to_cartesian
 from keras_seld.synthesis.generated import write_built_in_sounds
+from keras_seld.utils.geometry import to_cartesian
 from tests.support import RATE, ROOT, TINY, assert_same_events, events_of, scene, tiny_config
 
 SCENES = {"duration_minutes": 1, "scene_seconds": 6, "test_share": 0.2, "validation_share": 0.2}

@@ -7,12 +7,12 @@ import pytest
 import soundfile
 
 import keras_seld
+from keras_seld.audio.pcm_stream import SAMPLE_TYPES
 from keras_seld.cli import arguments, main
 from keras_seld.config import MODEL_DEFAULTS
-from keras_seld.geometry import ChannelOrder
-from keras_seld.io.label_forms import FORMS
-from keras_seld.io.pcm_stream import SAMPLE_TYPES
+from keras_seld.labels.formats import FORMS
 from keras_seld.synthesis.generated import write_built_in_sounds
+from keras_seld.utils.geometry import ChannelOrder
 from tests.support import RATE, python, write_dataset, write_recording
 
 

@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_seld import Events, SELDError, SELDWarning, StreamingDetector, predict, score
+from keras_seld.audio.pcm_stream import PcmStream
 from keras_seld.inference.live import stream_to_json
-from keras_seld.io.pcm_stream import PcmStream
 from tests.inference.test_predictor import Intensity
 from tests.support import CLASSES, RATE, assert_same_events, events_of, plane_wave, scene
 

@@ -6,11 +6,11 @@ import scipy.signal
 import soundfile
 
 from keras_seld import SELDError
-from keras_seld.geometry import angle_degrees, normalize, to_cartesian
 from keras_seld.synthesis import SceneSettings
 from keras_seld.synthesis.clips import Sound
 from keras_seld.synthesis.room_files import read_rooms
 from keras_seld.synthesis.shoebox import Shoebox
+from keras_seld.utils.geometry import angle_degrees, normalize, to_cartesian
 from tests.support import RATE, gains
 
 AZIMUTHS = np.arange(-180, 180)

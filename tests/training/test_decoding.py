@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 
-from keras_seld.accdoa import encode_targets
+from keras_seld.labels.accdoa import encode_targets
 from keras_seld.training.decoding import fit_decoding
 from keras_seld.training.muon import Muon
 from tests.support import events_of

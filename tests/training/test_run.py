@@ -14,9 +14,9 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from keras_seld import Config, SELDError, layers, load_model, model_info, train
-from keras_seld.corpus.loading import load_corpus
-from keras_seld.data.datasets import load_split
+from keras_seld.datasets.loading import load_corpus
 from keras_seld.training import fitting
+from keras_seld.training.pipeline.loaders import load_split
 from tests.support import CLASSES, ROOT, python, tiny_config, write_dataset, write_recording
 
 

@@ -1,0 +1,1 @@
+"""Microphones, and the reading and conversion of their recordings."""

@@ -1,0 +1,132 @@
+"""How a microphone hears plane waves and diffuse sound."""
+
+import math
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Protocol
+
+import numpy as np
+
+from keras_seld.audio.filters import ChannelFilter, taps_of
+from keras_seld.audio.microphones import SOUND_SPEED, MicArray
+from keras_seld.features import SAMPLE_RATE
+from keras_seld.utils.geometry import normalize, plane_wave_gains
+
+_DIFFUSE_GAINS = np.array([[1], [3**-0.5], [3**-0.5], [3**-0.5]], np.float32)
+_ANGLES = 361
+_SELF_NOISE = 1e-3  # of a capsule, as a share of the power of diffuse sound
+_KNOT_SAMPLES = 1200
+
+
+class Microphone(Protocol):
+    """Four channels at 24 kHz. Directions are unit vectors towards the source."""
+
+    @property
+    def reach(self) -> int:
+        """How many samples before the centre a capsule's response may begin."""
+        ...
+
+    def responses(self, directions: np.ndarray) -> np.ndarray:
+        """(n, 4, 2 * reach + 1) for plane waves from directions (n, 3)."""
+        ...
+
+    def hear(self, sound: np.ndarray, way: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """(4, samples) for a plane wave whose directions `way` gives for any sample numbers."""
+        ...
+
+    def diffuse(self, noises: np.ndarray) -> np.ndarray:
+        """(4, samples): sound from all around, made of four independent noises."""
+        ...
+
+
+@cache
+def microphone(array: MicArray | None) -> Microphone:
+    return _Ambisonic() if array is None else _Capsules(array)
+
+
+def from_one(direction: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """The way of a source that stands still."""
+    return lambda times: np.tile(direction, (len(times), 1))
+
+
+class _Ambisonic:
+    reach = 0
+
+    def responses(self, directions: np.ndarray) -> np.ndarray:
+        return plane_wave_gains(directions)[..., None]
+
+    def hear(self, sound: np.ndarray, way: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        knots, times = np.linspace(0, len(sound), 2 + len(sound) // 240), np.arange(len(sound))
+        return sound * np.array(
+            [np.interp(times, knots, g) for g in plane_wave_gains(way(knots)).T]
+        )
+
+    def diffuse(self, noises: np.ndarray) -> np.ndarray:
+        return noises * _DIFFUSE_GAINS
+
+
+class _Capsules:
+    """A capsule's response depends on one angle alone, so it is looked up in a table."""
+
+    def __init__(self, array: MicArray) -> None:
+        self._array, self._outwards = array, normalize(array.offsets)
+        self._radii = np.linalg.norm(array.offsets, axis=1)
+        self.reach = 32 + math.ceil(2 * self._radii.max() / SOUND_SPEED * SAMPLE_RATE)
+
+    def responses(self, directions: np.ndarray) -> np.ndarray:
+        angles = np.arccos(np.clip(directions @ self._outwards.T, -1, 1))
+        return self._table[range(4), np.rint(angles / np.pi * (_ANGLES - 1)).astype(int)]
+
+    def hear(self, sound: np.ndarray, way: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        hop, knots = _KNOT_SAMPLES, len(sound) // _KNOT_SAMPLES + 2
+        hops = np.pad(sound, (hop, knots * hop - len(sound))).reshape(-1, hop)
+        rise = np.arange(hop, dtype=np.float32) / hop
+        pieces = np.concatenate([hops[:-1] * rise, hops[1:] * (1 - rise)], axis=1)
+        responses = self.responses(way(np.arange(knots) * hop))
+        spectra = np.fft.rfft(pieces[:, None], 3 * hop) * np.fft.rfft(responses, 3 * hop)
+        heard = np.zeros((4, knots + 2, hop), np.float32)
+        for shift, part in enumerate(np.split(np.fft.irfft(spectra).swapaxes(0, 1), 3, axis=2)):
+            heard[:, shift : shift + knots] += part
+        return heard.reshape(4, -1)[:, hop + self.reach :][:, : len(sound)]
+
+    def diffuse(self, noises: np.ndarray) -> np.ndarray:
+        return self._diffuser(noises)
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        """(capsules, angles, taps)"""
+        hertz = np.fft.rfftfreq(512, 1 / SAMPLE_RATE)
+        cosines = np.cos(np.linspace(0, np.pi, _ANGLES))
+        spectra = [capsule_spectra(self._array.capsules, r, hertz, cosines) for r in self._radii]
+        return taps_of(np.array(spectra), self.reach)
+
+    @cached_property
+    def _diffuser(self) -> ChannelFilter:
+        """The square root of the channels' covariance, at each frequency."""
+        spectra = np.fft.rfft(self.responses(all_around(600)), 1024)
+        covariance = np.einsum("daf,dbf->fab", spectra, spectra.conj()).real / len(spectra)
+        powers, modes = np.linalg.eigh(covariance + _SELF_NOISE * np.eye(4))
+        root = np.einsum("fam,fm,fbm->abf", modes, np.sqrt(powers), modes)
+        return ChannelFilter(taps_of(root, 250))
+
+
+def capsule_spectra(kind: str, radius: float, hertz: np.ndarray, cosines: np.ndarray) -> np.ndarray:
+    """(cosines, hertz): a capsule over the pressure at the centre, by the angle off its axis."""
+    kr = np.maximum(2 * np.pi * hertz * radius / SOUND_SPEED, 1e-3)
+    if kind != "rigid_sphere":
+        pattern = (1 + cosines[:, None]) / 2 if kind == "cardioid" else 1
+        return pattern * np.exp(1j * np.outer(cosines, kr))
+    # Rayleigh's series. Ratios of spherical Hankel functions recur upwards and never overflow.
+    orders = int(kr.max()) + 20
+    reciprocal, ratio, terms = -1j * kr * np.exp(1j * kr), 1 / kr + 1j, []
+    for order in range(orders):
+        terms.append((2 * order + 1) * 1j ** (order - 1) * reciprocal / (order / kr - ratio))
+        reciprocal, ratio = reciprocal / ratio, (2 * order + 3) / kr - 1 / ratio
+    return np.polynomial.legendre.legvander(cosines, orders - 1) @ np.array(terms) / kr**2
+
+
+def all_around(count: int) -> np.ndarray:
+    """(count, 3): a Fibonacci spiral over the sphere."""
+    height = (2 * np.arange(count) + 1) / count - 1
+    across = np.sqrt(1 - height**2) * np.exp(1j * np.pi * (3 - 5**0.5) * np.arange(count))
+    return np.column_stack([across.real, across.imag, height])

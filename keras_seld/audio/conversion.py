@@ -1,0 +1,108 @@
+"""From samples as a device gives them to those that a model takes, block by block."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import soxr
+
+from keras_seld.audio.a_format import a_format_taps
+from keras_seld.audio.channel_stats import ChannelStats
+from keras_seld.audio.filters import ChannelFilter
+from keras_seld.audio.microphones import Channels, Tetrahedral, as_channels, holds_capsules
+from keras_seld.utils.errors import SELDError
+from keras_seld.utils.geometry import TO_AMBIX
+
+LOWEST_SAMPLE_RATE = 4_000
+
+_AMBISONIC_COUNTS = [order**2 for order in range(2, 9)]
+_LOUDEST_SAMPLE = 1e6  # floats may pass 1, but their powers must stay finite
+
+
+def check_samples(samples: np.ndarray) -> int:
+    """The number of channels of an array, if it can be audio."""
+    if (
+        not isinstance(samples, np.ndarray)
+        or samples.ndim not in (1, 2)
+        or samples.dtype.kind not in "fi"
+    ):
+        found = f"{np.shape(samples)} {getattr(samples, 'dtype', type(samples).__name__)}"
+        raise SELDError(
+            f"an audio array must be (samples, 4) floats or signed integers, not {found}"
+        )
+    count = samples.shape[1] if samples.ndim == 2 else 1
+    if len(samples) == 4 < count and count not in _AMBISONIC_COUNTS:
+        raise SELDError(f"the audio array has {count} channels; arrays are (samples, channels)")
+    return count
+
+
+def heeding_header(name: str, channels: Channels | None, *, b_format: bool) -> Channels | None:
+    """What the audio holds: FuMa if its header says B-format, whatever the user said."""
+    if b_format and holds_capsules(channels):
+        raise SELDError(f"{name}: its header says B-format, so it is not from a microphone array")
+    return "fuma" if b_format else channels
+
+
+def check_layout(name: str, count: int, sample_rate: int, channels: Channels) -> None:
+    """Raise unless audio with that many channels and that rate can be taken in."""
+    if count != 4 and (holds_capsules(channels) or count not in _AMBISONIC_COUNTS):
+        wanted = "a microphone array" if holds_capsules(channels) else "first-order ambisonics"
+        raise SELDError(f"{name}: has {count} channel{'s' * (count != 1)}, but {wanted} needs 4")
+    if sample_rate < LOWEST_SAMPLE_RATE:
+        raise SELDError(f"{name}: {sample_rate} Hz is under {LOWEST_SAMPLE_RATE} Hz")
+
+
+class Intake:
+    """Gives float32 (samples, 4) at another rate: AmbiX, or for "mic" the capsules as they are.
+
+    Attributes:
+        stats: Of all that has passed, before any conversion from A-format.
+    """
+
+    def __init__(self, channels: Channels, from_rate: int, to_rate: int, *, name: str) -> None:
+        self._channels, self._name, self._rate = as_channels(channels), name, from_rate
+        self._position = 0
+        self.stats = ChannelStats(to_rate, capsules=holds_capsules(channels))
+        self._resampler = self._encoder = None
+        if from_rate != to_rate:
+            self._resampler = soxr.ResampleStream(from_rate, to_rate, 4, dtype="float32")
+        if isinstance(self._channels, Tetrahedral):
+            self._encoder = ChannelFilter(a_format_taps(self._channels, to_rate))
+            self._held = np.zeros((4, self._encoder.reach), np.float32)
+
+    def convert(self, block: np.ndarray, *, last: bool = False) -> np.ndarray:
+        """The next samples, from those of `to_floats`. Filters hold a little back."""
+        if self._channels in ("fuma", "n3d"):
+            block = block @ TO_AMBIX[str(self._channels)]
+        if self._resampler:
+            block = self._resampler.resample_chunk(np.ascontiguousarray(block), last=last)
+        self.stats.add(block, last=last)
+        if self._encoder:
+            ending = np.zeros((4, self._encoder.reach * last), np.float32)
+            signal = np.concatenate([self._held, block.T, ending], axis=1)
+            block = self._encoder.inner(signal).T
+            self._held = signal[:, len(block) :]
+        return block
+
+    def run(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """All of a recording."""
+        yield from (self.convert(self.to_floats(block)) for block in blocks)
+        yield self.convert(np.empty((0, 4), np.float32), last=True)
+
+    def to_floats(self, block: np.ndarray) -> np.ndarray:
+        """The first four channels of floats or signed integers (samples, channels), checked."""
+        block = block[:, :4]
+        start, self._position = self._position, self._position + len(block)
+        if block.dtype.kind == "i":
+            return np.multiply(block, -1 / np.iinfo(block.dtype).min, dtype=np.float32)
+        if not -_LOUDEST_SAMPLE < block.min(initial=0) <= block.max(initial=0) < _LOUDEST_SAMPLE:
+            bad = start + np.argmin((np.abs(block) < _LOUDEST_SAMPLE).all(axis=1))
+            raise SELDError(
+                f"{self._name}: has NaN, infinite or huge samples, "
+                f"first at {bad / self._rate:.2f} s"
+            )
+        return block.astype(np.float32, copy=False)
+
+
+def convert(waveform: np.ndarray, channels: Channels, from_rate: int, to_rate: int) -> np.ndarray:
+    """`Intake` for a whole float32 waveform at once."""
+    return Intake(channels, from_rate, to_rate, name="the audio").convert(waveform, last=True)

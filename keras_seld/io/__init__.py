@@ -1,1 +1,0 @@
-"""Reading and writing: audio, tables, label files, class lists, and safe writes."""

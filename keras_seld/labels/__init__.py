@@ -1,0 +1,1 @@
+"""Events, class lists, label files, and their encoding as multi-ACCDOA."""

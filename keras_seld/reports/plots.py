@@ -1,0 +1,186 @@
+"""Pictures of events and of training. They need no display, and leave pyplot's state alone."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from keras_seld.audio.microphones import Channels
+from keras_seld.audio.reader import Audio
+from keras_seld.features import (
+    FFT_SAMPLES,
+    FRAMES_PER_LABEL,
+    MEL_BANDS,
+    SAMPLE_RATE,
+    mel_bank,
+    stream_features,
+)
+from keras_seld.labels.classes import Classes, class_names
+from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND, Events
+from keras_seld.utils.files import PathLike, atomic_output, refuse_to_replace
+
+_COLOURS = np.array([*colormaps["tab10"](range(10)), *colormaps["tab20b"](range(0, 20, 2))])
+_REFERENCE_SIZE, _REFERENCE_INK = 70, 0.3
+_MOST_COLUMNS = 3000
+_MOST_POINTS = 50_000
+_MOST_CLASS_LABELS = 40
+
+
+def plot_events(
+    events: Events,
+    path: PathLike | None = None,
+    *,
+    classes: Classes | None = None,
+    audio: PathLike | np.ndarray | None = None,
+    sample_rate: int | None = None,
+    channels: Channels | None = None,
+    reference: Events | None = None,
+    title: str = "",
+    overwrite: bool = False,
+) -> Figure:
+    """Draw class activity, azimuth, elevation and any distance over time, and a view from above.
+
+    Args:
+        events: What was detected.
+        path: Where to save the picture; its suffix gives the format.
+        classes: The class names. Without them, classes are shown by number.
+        audio: The recording, for a spectrogram: a file, or an array with its `sample_rate`.
+        sample_rate: Of an array, in Hz.
+        channels: What the audio holds, as for `predict`.
+        reference: The true events, drawn as pale bands behind the detected ones.
+        title: Shown as it is.
+        overwrite: Whether to replace a file at `path`.
+    """
+    if path is not None:
+        refuse_to_replace([Path(path)], overwrite=overwrite)
+    layers = [(reference or Events(), _REFERENCE_SIZE, _REFERENCE_INK), (events, 7, 1.0)]
+    both = Events.concatenate(table for table, *_ in layers)
+    shown = np.unique(both.class_index)
+    names = class_names(classes or int(shown.max(initial=0)) + 1)
+    frames = both.frame.max(initial=LABEL_FRAMES_PER_SECOND - 1) + 1
+
+    figure = Figure(figsize=(13, 7.5), layout="constrained")
+    figure.suptitle(title, parse_math=False)
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[3, 1])[0]
+    heights = [1.0] * (audio is not None) + [np.clip(len(shown) / 8, 0.6, 2.5), 1.5, 1.0]
+    with_distance = bool(np.isfinite(events.distance_metres).any())
+    heights += [1.0] * with_distance
+    rows = list(left.subplots(len(heights), sharex=True, height_ratios=heights))
+    activity, azimuth, elevation, *distance = rows[audio is not None :]
+    above = right.add_subplot(projection="polar")
+    if audio is not None:
+        source = audio if isinstance(audio, np.ndarray) else Path(audio)
+        recording = Audio(source, sample_rate=sample_rate, channels=channels)
+        _draw_spectrogram(rows[0], recording)
+        frames = max(frames, recording.label_frames)
+
+    for table, size, ink in layers:
+        table = table[:: len(table) // _MOST_POINTS + 1]
+        seconds = (table.frame + 0.5) / LABEL_FRAMES_PER_SECOND
+        row = np.searchsorted(shown, table.class_index)
+        colours = 1 - ink * (1 - _COLOURS[row % len(_COLOURS)])
+        style: dict[str, Any] = {"c": colours, "s": size, "linewidths": 0, "rasterized": True}
+        # Points, not lines: a source that passes behind the microphone draws no jump.
+        activity.scatter(seconds, row, marker="s", **style)
+        azimuth.scatter(seconds, table.azimuth_degrees, **style)
+        elevation.scatter(seconds, table.elevation_degrees, **style)
+        for axes in distance:
+            axes.scatter(seconds, table.distance_metres, **style)
+        above.scatter(np.radians(table.azimuth_degrees), 90 - abs(table.elevation_degrees), **style)
+
+    step = len(shown) // _MOST_CLASS_LABELS + 1
+    labels = [names[index][:30] for index in shown[::step]]
+    activity.set_yticks(range(0, len(shown), step), labels, parse_math=False)
+    activity.set_ylim(max(len(shown), 1) - 0.4, -0.6)
+    azimuth.set(ylabel="azimuth", ylim=(-190, 190))
+    azimuth.set_yticks(
+        range(-180, 181, 90), ["-180°", "right -90°", "front 0°", "left 90°", "180°"]
+    )
+    elevation.set(ylabel="elevation", ylim=(-95, 95))
+    elevation.set_yticks([-90, -45, 0, 45, 90], ["-90°", "-45°", "0°", "45°", "up 90°"])
+    elevation.set_xlim(0, frames / LABEL_FRAMES_PER_SECOND)
+    rows[-1].set_xlabel("seconds")
+    for axes in distance:
+        axes.set(ylabel="metres", ylim=(0, None))
+    for axes in (activity, azimuth, elevation, *distance):
+        axes.grid(alpha=0.25)
+    _dress_view_from_above(above, with_reference=reference is not None)
+    if path is not None:
+        _save(figure, Path(path))
+    return figure
+
+
+def plot_learning_curves(history: Sequence[Mapping[str, float]], path: Path) -> None:
+    """Draw the losses and the validation scores by epoch."""
+    panels = {
+        "loss": {"loss": "training", "val_loss": "validation"},
+        "validation": {
+            "val_seld_score": "SELD score",
+            "val_error_rate": "error rate",
+            "val_f_score": "F-score",
+            "val_localization_recall": "localization recall",
+        },
+        "localization error (degrees)": {"val_localization_error": "validation"},
+    }
+    panels = {title: curves for title, curves in panels.items() if next(iter(curves)) in history[0]}
+    figure = Figure(figsize=(4.2 * len(panels), 3.4), layout="constrained")
+    row = figure.subplots(1, len(panels), squeeze=False)[0]
+    for axes, (title, curves) in zip(row, panels.items(), strict=True):
+        for key in (key for key in curves if key in history[0]):
+            values = [logs[key] for logs in history]
+            axes.plot([logs["epoch"] for logs in history], values, ".-", ms=3, label=curves[key])
+        axes.set(title=title, xlabel="epoch", ylim=(0, None))
+        axes.xaxis.get_major_locator().set_params(integer=True)
+        axes.grid(alpha=0.25)
+        axes.legend(frameon=False)
+    _save(figure, path)
+
+
+def _draw_spectrogram(axes: Axes, audio: Audio) -> None:
+    """The first channel. Where frames outnumber the columns, each shows the loudest of its own."""
+    frames = audio.label_frames * FRAMES_PER_LABEL
+    pooling = -(-frames // _MOST_COLUMNS)
+    image = np.full((-(-frames // pooling), MEL_BANDS), -np.inf, np.float32)
+    position = 0
+    for features in stream_features(audio.blocks()):
+        columns = np.minimum((position + np.arange(len(features))) // pooling, len(image) - 1)
+        np.maximum.at(image, columns, features[..., 0])
+        position += len(features)
+    seconds = len(image) * pooling / FRAMES_PER_LABEL / LABEL_FRAMES_PER_SECOND
+    axes.imshow(
+        image.T,
+        origin="lower",
+        aspect="auto",
+        cmap="magma",
+        extent=(0, seconds, 0, MEL_BANDS),
+        vmin=image.max() - 70,
+    )
+    centres_khz = mel_bank().argmax(axis=0) * SAMPLE_RATE / FFT_SAMPLES / 1000
+    ticks = [0.5, 1, 2, 4, 8]
+    axes.set_yticks(np.interp(ticks, centres_khz, np.arange(MEL_BANDS) + 0.5), map(str, ticks))
+    axes.set_ylabel("kHz")
+
+
+def _dress_view_from_above(axes: Axes, *, with_reference: bool) -> None:
+    """Front is up, the horizon is the rim, and straight up or down is the centre."""
+    axes.set_theta_zero_location("N")  # type: ignore[attr-defined]
+    axes.set_xticks(np.radians([0, 90, 180, 270]), ["front", "left", "back", "right"])
+    axes.set_yticks([30, 60, 90], ["±60°", "±30°", ""], fontsize=8, color="grey")
+    axes.set(ylim=(0, 96), title="from above")
+    axes.grid(alpha=0.25)
+    if with_reference:
+        marks = [
+            Line2D([], [], ls="", marker="o", color="black", ms=8, alpha=0.25, label="reference"),
+            Line2D([], [], ls="", marker="o", color="black", ms=3, label="detected"),
+        ]
+        axes.legend(handles=marks, loc="upper center", bbox_to_anchor=(0.5, -0.15), frameon=False)
+
+
+def _save(figure: Figure, path: Path) -> None:
+    with atomic_output(path) as draft:
+        figure.savefig(draft, dpi=100, format=path.suffix[1:] or "png")

@@ -1,0 +1,1 @@
+"""What all other parts share: constants, errors, geometry, files, progress and threads."""

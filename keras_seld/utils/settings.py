@@ -1,0 +1,106 @@
+"""Groups of settings: frozen, validated, and read from or written as TOML."""
+
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from keras_seld.utils.errors import SELDError
+
+Count = Annotated[int, Field(ge=1)]
+Amount = Annotated[float, Field(ge=0)]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Settings(BaseModel):
+    """A group of settings, in which an unknown key is an error."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], *, origin: object = "settings") -> Self:
+        """Validate values. A failure is a `SELDError` that names `origin` and each bad key."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            causes = []
+            for fault in error.errors():
+                key = _dotted_key(values, fault["loc"])
+                unknown = fault["type"] == "extra_forbidden"
+                cause = "unknown key" if unknown else fault["msg"].removeprefix("Value error, ")
+                causes.append(f"{key}: {cause}" if key else cause)
+            raise SELDError(f"{origin}: {'; '.join(causes)}") from None
+
+    @classmethod
+    def load(cls, path: str | PathLike[str] | None = None, **changes: Any) -> Self:
+        """Read a TOML file, if one is named, with the given values on top."""
+        try:
+            values = tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
+        except (OSError, ValueError) as error:
+            raise SELDError(f"{path}: {getattr(error, 'strerror', error)}") from None
+        return cls.parse(cls._changed(values, given_values(changes)), origin=path or "settings")
+
+    def updated(self, **changes: Any) -> Self:
+        """A copy with changes, such as `updated(seed=1, training={"epochs": 5})`."""
+        given = {key: getattr(self, key) for key in self.model_fields_set}
+        return self.parse(self._changed(given_values(given), given_values(changes)))
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+    def to_toml(self) -> str:
+        import tomli_w  # which an install for an edge device goes without
+
+        return tomli_w.dumps(self.to_dict())
+
+    def differences(self, other: Self) -> dict[str, tuple[Any, Any]]:
+        """Both values of each setting that differs, by its dotted key."""
+        ours, theirs = _flattened(self.to_dict()), _flattened(other.to_dict())
+        pairs = {key: (ours.get(key), theirs.get(key)) for key in {**ours, **theirs}}
+        return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
+
+    @classmethod
+    def _changed(cls, values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+        return merged(values, {k: v for k, v in changes.items() if v != {} or k not in values})
+
+
+def given_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A deep copy in plain dicts, in which groups of settings hold only what was set in them."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Settings):
+            keys = value.model_fields_set | ({"name"} & type(value).model_fields.keys())
+            value = {key: getattr(value, key) for key in keys}
+        return given_values(value) if isinstance(value, Mapping) else value
+
+    return {key: plain(value) for key, value in values.items()}
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(base)
+    for key, value in changes.items():
+        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        result[key] = merged(base[key], value) if nested else value
+    return result
+
+
+def _flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        nested = isinstance(value, Mapping)
+        flat |= _flattened(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
+def _dotted_key(values: Any, location: tuple[int | str, ...]) -> str:
+    """Where a fault lies, without the steps by which pydantic names the members of a union."""
+    keys = []
+    for step in location:
+        if isinstance(values, Mapping) and step in values:
+            keys.append(str(step))
+            values = values[step]
+    return ".".join(keys)

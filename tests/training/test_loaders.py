@@ -1,0 +1,166 @@
+import sys
+
+import keras
+import numpy as np
+import pytest
+import soundfile
+
+from keras_seld import (
+    ADPITLoss,
+    Config,
+    SELDError,
+    SELDScoreCallback,
+    build_model,
+    make_dataset,
+    make_py_dataset,
+)
+from keras_seld.datasets.loading import load_corpus
+from keras_seld.training.pipeline.batches import Batches
+from keras_seld.training.pipeline.workers import BatchSource
+from keras_seld.utils.geometry import angle_degrees, normalize
+from tests.support import CLASSES, RATE, TINY, plane_wave, tiny_config, write_recording
+
+pytestmark = pytest.mark.backends
+
+EVERYTHING = {
+    "frequency_masks": 1,
+    "time_masks": 1,
+    "grid_mask": 0.5,
+    "mix": 0.5,
+    "gain_db": 3,
+    "equalizer_db": 3,
+    "frequency_warp": 0.1,
+    "time_stretch": 0.2,
+    "channel_error_db": 1,
+    "noise": 0.5,
+}
+
+
+@pytest.fixture(scope="module")
+def model():
+    return build_model("crnn", classes=CLASSES, **TINY["crnn"])
+
+
+def batches_of(folder, config):
+    return Batches(load_corpus(folder, config).examples, config, classes=2, tracks=3)
+
+
+def test_both_pipelines_give_the_same_batches_and_each_pass_is_new(dataset, model):
+    config = tiny_config(augment=EVERYTHING)
+    flowing, plain = (
+        make(dataset, model, config=config) for make in (make_dataset, make_py_dataset)
+    )
+    assert len(flowing) == len(plain) == 3
+    firsts = []
+    for _ in range(2):
+        for index, batch in enumerate(flowing.as_numpy_iterator()):
+            assert [part.shape for part in batch] == [(4, 50, 64, 7), (4, 10, 2, 3, 3), (4, 10)]
+            for ours, theirs in zip(batch, plain[index], strict=True):
+                np.testing.assert_array_equal(ours, theirs)
+        firsts.append(plain[0][0])
+        plain.on_epoch_end()
+    assert not np.array_equal(*firsts)
+    np.testing.assert_array_equal(
+        make_py_dataset(dataset, model, config=config, epoch=1)[0][0], firsts[1]
+    )
+    assert not np.array_equal(
+        make_py_dataset(dataset, model, config=config.updated(seed=1))[0][0], firsts[0]
+    )
+
+
+@pytest.mark.parametrize("name", EVERYTHING)
+def test_each_augmentation_has_its_own_switch(dataset, name):
+    still = tiny_config(
+        augment={"random_crops": False, "channel_swaps": False}, training={"batch_size": 12}
+    )
+    changed = still.updated(augment={name: EVERYTHING[name]})
+    assert not np.array_equal(
+        *(batches_of(dataset, config).batch(0, 0)[0] for config in (still, changed))
+    )
+
+
+def test_all_swaps_are_drawn_evenly_and_the_audio_points_at_the_label(tmp_path):
+    soundfile.write(tmp_path / "a.wav", plane_wave(20, 10, 0.1), RATE)
+    (tmp_path / "a.csv").write_text("0,0,0,20,10")
+    config = Config(
+        model={"name": "crnn"}, classes=2, data={"clip_seconds": 0.1}, training={"batch_size": 1000}
+    )
+    features, targets, _ = batches_of(tmp_path, config).batch(0, 0)
+    heard = normalize(features[..., [6, 4, 5]].sum(axis=(1, 2)))
+    assert angle_degrees(heard, targets[:, 0, 0, 0]).max() < 0.1
+    counts = np.unique(targets[:, 0, 0, 0].round(3), axis=0, return_counts=True)[1]
+    assert len(counts) == 16
+    assert 35 < counts.min() <= counts.max() < 90
+
+
+def test_labels_stay_with_the_sound_when_time_is_stretched(dataset):
+    config = tiny_config(augment={"time_stretch": 0.3}, training={"batch_size": 64})
+    features, targets, _ = batches_of(dataset, config).batch(0, 0)
+    loud = features[:, 2::5, :, 0].max(axis=-1) > -20
+    assert np.mean(loud == targets.any(axis=(2, 3, 4))) > 0.92
+
+
+def test_short_audio_is_padded_with_silence_of_no_weight(tmp_path):
+    write_recording(tmp_path / "a.wav", seconds=0.45)
+    features, targets, weights = batches_of(tmp_path, tiny_config(classes=2)).batch(0, 0)
+    assert weights.tolist() == [[1] * 5 + [0] * 5] * 4
+    assert (features[:, 25:] == [-100] * 4 + [0] * 3).all()
+    assert not targets[:, 5:].any()
+
+
+def test_validation_batches_hold_each_frame_once(dataset, model):
+    config = tiny_config(training={"batch_size": 3})
+    assert (
+        sum(
+            batch[2].sum() for batch in make_py_dataset(dataset, model, split="test", config=config)
+        )
+        == 80
+    )
+
+
+def test_other_classes_are_refused(dataset):
+    for classes in (["cat", "dog"], 3):
+        with pytest.raises(SELDError, match="classes"):
+            make_py_dataset(dataset, build_model("crnn", classes=classes, **TINY["crnn"]))
+
+
+@pytest.mark.parametrize("name", ["conv_conformer", "equivariant"])
+def test_plain_compile_and_fit_learn(dataset, name):
+    keras.utils.set_random_seed(0)
+    model, config = build_model(name, classes=CLASSES, **TINY[name]), tiny_config()
+    model.compile(keras.optimizers.Adam(0.01), ADPITLoss())
+    history = model.fit(
+        make_dataset(dataset, model, config=config),
+        epochs=12,
+        verbose=0,
+        shuffle=False,
+        callbacks=[SELDScoreCallback(dataset, split="train", config=config)],
+    ).history
+    assert history["loss"][-1] < 0.9 * history["loss"][0]
+    assert history["val_loss"][-1] < history["val_loss"][0]
+    assert len(history["val_seld_score"]) == 12
+
+
+def test_tensorflow_ios_masks(dataset, model):
+    pytest.importorskip("tensorflow_io")
+    config = tiny_config(augment={"masks": "tfio", "frequency_masks": 3, "time_masks": 3})
+    features = next(make_dataset(dataset, model, config=config).as_numpy_iterator())[0]
+    masked = (features == [-50] * 4 + [0] * 3).all(axis=-1)
+    assert masked.all(axis=1).any()
+    assert masked.all(axis=2).any()
+    plain = make_py_dataset(dataset, model, config=tiny_config())[0][0]
+    np.testing.assert_array_equal(features[~masked], plain[~masked])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers share memory as only Linux can")
+def test_worker_processes_make_the_same_batches_and_may_die(dataset, monkeypatch):
+    config = tiny_config("equivariant")
+    batches = Batches(load_corpus(dataset, config).examples, config, classes=2, tracks=3)
+    expected, source = batches.batch(1, 2), BatchSource(batches)
+    source.start_workers()
+    with monkeypatch.context() as patch:
+        patch.setattr(Batches, "batch", None)
+        np.testing.assert_equal(source(len(batches) + 2), expected)
+    for worker in source._idle:
+        worker._process.kill()
+    np.testing.assert_equal(source(len(batches) + 2), expected)
