@@ -1,21 +1,20 @@
 """The settings of a run, and the defaults for each model. docs/config.md explains them."""
 
-import unicodedata
-from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from keras_seld.audio.microphones import Array, Channels, ChannelsSetting
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND, MAX_CLASSES
-from keras_seld.utils.errors import SELDError, listed
+from keras_seld.labels.classes import ClassNames
+from keras_seld.labels.distances import DistanceUnit
+from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, MAX_CLASSES
 from keras_seld.utils.settings import (
     Amount,
     Count,
+    Fraction,
     Probability,
     Settings,
-    Share,
     given_values,
     merged,
 )
@@ -24,32 +23,10 @@ MAX_TRACKS = 6
 DEFAULT_DISTANCE_WEIGHT = 0.2
 _DEFAULT_EPOCHS = 100
 
-DistanceUnit = Literal["m", "cm"]
-
-
-def class_key(name: str) -> str:
-    """What classes are matched by: neither letter case nor how accents are encoded counts."""
-    return unicodedata.normalize("NFC", name.strip().casefold())
-
-
-def check_class_names(names: tuple[str, ...]) -> tuple[str, ...]:
-    """The names, if they can be told apart and each fits on a line of `classes.txt`."""
-    if not 1 <= len(names) <= MAX_CLASSES:
-        raise SELDError(f"there must be 1 to {MAX_CLASSES} classes, not {len(names)}")
-    for name in names:
-        if not isinstance(name, str) or name.splitlines() != [name.strip()] or not name:
-            raise SELDError(f"{name!r} is no class name: one line, with no space at its ends")
-    if repeated := [name for name, n in Counter(map(class_key, names)).items() if n > 1]:
-        raise SELDError(f"the class {listed(repeated)} is named twice")
-    return names
-
-
-ClassNames = Annotated[tuple[str, ...], AfterValidator(check_class_names)]
-
 
 class _Network(Settings):
     tracks: Annotated[int, Field(ge=1, le=MAX_TRACKS)] = 3
-    dropout: Share = 0.1
+    dropout: Fraction = 0.1
     distance: bool = False
 
 
@@ -89,7 +66,7 @@ class CRNNSettings(_Network):
     hidden_dim: Count = 128
     num_blocks: Count = 2
     dense_dim: Count = 128
-    dropout: Share = 0.05
+    dropout: Fraction = 0.05
     pool_first: bool = True
 
 
@@ -100,7 +77,7 @@ class EquivariantSettings(_ConformerNetwork):
     num_heads: Count = 4
     feed_forward_factor: Count = 2
     kernel_size: Count = 15
-    dropout: Share = 0.0
+    dropout: Fraction = 0.0
 
 
 ModelSettings = ConvConformerSettings | CRNNSettings | EquivariantSettings
@@ -147,7 +124,7 @@ class AugmentSettings(Settings):
     masks: Literal["builtin", "tfio"] = "builtin"
     grid_mask: Probability = 0.0
     grid_period: tuple[Annotated[int, Field(ge=2)], Annotated[int, Field(ge=2)]] = (8, 24)
-    grid_ratio: Share = 0.3
+    grid_ratio: Fraction = 0.3
     mix: Probability = 0.0
     gain_db: Amount = 0.0
     equalizer_db: Amount = 0.0
@@ -164,12 +141,12 @@ class TrainingSettings(Settings):
     optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: Annotated[float, Field(gt=0)] = 1e-3
     weight_decay: Amount = 0.01
-    warmup_share: Share = 0.05
+    warmup_share: Fraction = 0.05
     final_rate_share: Probability = 0.01
     activity_weight: Amount = 0.0
     distance_weight: Amount = DEFAULT_DISTANCE_WEIGHT
     patience: Annotated[int, Field(ge=0)] | None = None
-    weight_averaging: Share = 0.7
+    weight_averaging: Fraction = 0.7
     fit_decoding: bool = True
     precision: Literal["auto", "float32", "mixed_float16", "mixed_bfloat16"] = "auto"
     start_from: str | None = None

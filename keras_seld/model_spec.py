@@ -12,9 +12,9 @@ from keras_seld.audio.microphones import (
     Tetrahedral,
     as_channels,
 )
-from keras_seld.config import ClassNames
-from keras_seld.features import FEATURE_SETTINGS, SAMPLE_RATE
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND
+from keras_seld.features import FEATURE_SETTINGS
+from keras_seld.labels.classes import ClassNames
+from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, SAMPLE_RATE
 from keras_seld.utils.errors import SELDError, warn
 from keras_seld.utils.settings import Settings
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from keras_seld.audio.acoustics import all_around, capsule_spectra
 from keras_seld.audio.filters import taps_of
-from keras_seld.audio.microphones import SOUND_SPEED, Tetrahedral
+from keras_seld.audio.microphones import Tetrahedral
+from keras_seld.utils.constants import SOUND_SPEED
 from keras_seld.utils.geometry import plane_wave_gains
 
 _EQUALIZER_SECONDS = 1 / 200  # to each side

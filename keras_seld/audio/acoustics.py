@@ -8,8 +8,8 @@ from typing import Protocol
 import numpy as np
 
 from keras_seld.audio.filters import ChannelFilter, taps_of
-from keras_seld.audio.microphones import SOUND_SPEED, MicArray
-from keras_seld.features import SAMPLE_RATE
+from keras_seld.audio.microphones import MicArray
+from keras_seld.utils.constants import SAMPLE_RATE, SOUND_SPEED
 from keras_seld.utils.geometry import normalize, plane_wave_gains
 
 _DIFFUSE_GAINS = np.array([[1], [3**-0.5], [3**-0.5], [3**-0.5]], np.float32)

@@ -19,8 +19,6 @@ from keras_seld.utils.geometry import (
 )
 from keras_seld.utils.settings import Settings
 
-SOUND_SPEED = 343.0
-
 _DCASE_DIRECTIONS_DEGREES = ((45, 35), (-45, -35), (135, -35), (-135, 35))
 _DCASE_RADIUS_METRES = 0.042
 _WIDEST_METRES = 0.44  # sound crosses this within the 31 lags of GCC-PHAT

@@ -12,8 +12,7 @@ import soundfile
 from keras_seld.audio.conversion import Intake, check_layout, check_samples, heeding_header
 from keras_seld.audio.microphones import Channels, as_channels
 from keras_seld.audio.riff import UnfinishedWav, find_data_chunk
-from keras_seld.features import SAMPLE_RATE
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND, MAX_LABEL_FRAMES
+from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, MAX_LABEL_FRAMES, SAMPLE_RATE
 from keras_seld.utils.errors import SELDError
 
 AUDIO_SUFFIXES = frozenset(

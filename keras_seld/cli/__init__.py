@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, redirect_stderr
 from typing import Any, NoReturn
 
 from keras_seld.cli.arguments import parse_arguments
-from keras_seld.utils.errors import SELDError, SELDWarning
+from keras_seld.utils.errors import SELDError, SELDWarning, as_flags
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -68,8 +68,10 @@ def _own_messages_only() -> Iterator[None]:
     error moves to a copy of that, and the original leads nowhere.
     """
 
+    from keras_seld.utils.progress import get_logger
+
     def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        logging.getLogger("keras_seld").warning("warning: %s", message)
+        get_logger().warning("warning: %s", as_flags(message))
 
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))

@@ -12,9 +12,9 @@ import keras_seld
 from keras_seld.audio.microphones import Channels, Tetrahedral
 from keras_seld.config import Config
 from keras_seld.model_spec import ModelInfo
-from keras_seld.utils.errors import SELDError
+from keras_seld.utils.errors import SELDError, as_flags
 from keras_seld.utils.files import refuse_to_replace
-from keras_seld.utils.progress import logger
+from keras_seld.utils.progress import get_logger
 from keras_seld.utils.settings import Settings
 
 Group = TypeVar("Group", bound=Settings)
@@ -28,7 +28,7 @@ def demo(arguments: Namespace) -> None:
 
 def check(arguments: Namespace) -> int:
     found = keras_seld.check_dataset(arguments.datasets, _config(arguments))
-    print(found)
+    print(as_flags(found))
     return int(not found.ok)
 
 
@@ -137,8 +137,8 @@ def export(arguments: Namespace) -> None:
 def report(error: Exception) -> None:
     named = isinstance(error, OSError) and error.filename
     text = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else error
-    for line in str(text).splitlines():
-        logger.error("error: %s", line)
+    for line in as_flags(text).splitlines():
+        get_logger().error("error: %s", line)
 
 
 def _given(arguments: Namespace, *names: str) -> dict[str, Any]:

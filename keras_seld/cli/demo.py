@@ -13,7 +13,7 @@ from keras_seld.synthesis.generated import write_built_in_sounds
 from keras_seld.training import train
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import refuse_to_replace, write_text
-from keras_seld.utils.progress import logger
+from keras_seld.utils.progress import log
 
 _MARK = ".demo"
 _PARTS = ("sounds", "data", "cache", "run", "predictions")
@@ -26,18 +26,18 @@ def run_demo(out: Path, *, minutes: float = 1.5, overwrite: bool = False) -> str
     _prepare(out, overwrite=overwrite)
     sounds, data, cache, run, predictions = (out / part for part in _PARTS)
 
-    logger.info("1/4  Placing five kinds of sound in simulated rooms")
+    log("1/4  Placing five kinds of sound in simulated rooms")
     write_built_in_sounds(sounds)
     duration = min(max(_SCENE_MINUTES_PER_TRAINING_MINUTE * minutes, 3), 120)
-    logger.info(synthesize(sounds, data, duration_minutes=duration, scene_seconds=30))
+    log(synthesize(sounds, data, duration_minutes=duration, scene_seconds=30))
 
-    logger.info(f"\n2/4  Training for {minutes:g} minutes")
+    log(f"\n2/4  Training for {minutes:g} minutes")
     model = train(data, run, config.updated(data={"cache_dir": str(cache)}))
 
-    logger.info("\n3/4  Exporting to TFLite")
-    logger.info(export_model(model, run / "model.tflite"))
+    log("\n3/4  Exporting to TFLite")
+    log(export_model(model, run / "model.tflite"))
 
-    logger.info("\n4/4  Running the TFLite file on clips and rooms that training never met")
+    log("\n4/4  Running the TFLite file on clips and rooms that training never met")
     predictor = Predictor(run / "model.tflite")
     tables = list(
         predict_files(predictor, [data / "foa_dev" / "dev-test"], predictions, extras=["plot"])

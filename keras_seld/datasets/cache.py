@@ -16,7 +16,8 @@ import platformdirs
 
 from keras_seld.audio.microphones import Channels
 from keras_seld.audio.reader import Audio
-from keras_seld.features import FEATURE_SETTINGS, FOA, FRAMES_PER_LABEL, FeatureSet, stream_features
+from keras_seld.features import FEATURE_SETTINGS, FOA, FeatureSet, stream_features
+from keras_seld.utils.constants import FRAMES_PER_LABEL
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import PathLike, atomic_output, write_text
 

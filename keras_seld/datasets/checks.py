@@ -17,7 +17,7 @@ from keras_seld.datasets.loading import (
     load_corpus,
     with_datasets,
 )
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND
+from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import SELDError, listed, warn
 
 NO_DISTANCES = "no training label has a distance to learn from"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from keras_seld.datasets.loading import Example, Problem
-from keras_seld.features import FRAMES_PER_LABEL
+from keras_seld.utils.constants import FRAMES_PER_LABEL
 from keras_seld.utils.geometry import angle_degrees, normalize, to_cartesian, to_polar
 
 _FRAMES_PER_RECORDING = 100

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from keras_seld.audio.reader import AUDIO_SUFFIXES
-from keras_seld.labels.files import find_label_files
+from keras_seld.labels.files import find_label_files, fold_number
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import find_files
 
@@ -55,11 +55,6 @@ class Recording:
                 if re.fullmatch(pattern, folder, re.IGNORECASE):
                     return split
         return None
-
-
-def fold_number(name: str) -> int | None:
-    match = re.match(r"fold(\d+)", name, re.IGNORECASE)
-    return int(match[1]) if match else None
 
 
 def find_audio(folder: Path, *, capsules: bool = False) -> list[Path]:

@@ -11,13 +11,14 @@ import numpy as np
 
 from keras_seld.audio.array_file import find_array, require_array
 from keras_seld.audio.microphones import holds_capsules
-from keras_seld.config import Config, class_key
+from keras_seld.config import Config
 from keras_seld.datasets.cache import CachedAudio, FeatureCache
 from keras_seld.datasets.layouts import SPLITS, Recording, Split, find_recordings, label_path
 from keras_seld.datasets.splits import assign_splits, hold_out
 from keras_seld.features import feature_set
 from keras_seld.labels.classes import (
     chosen_classes,
+    class_key,
     class_positions,
     find_classes,
     renumbered,

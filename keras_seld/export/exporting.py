@@ -17,8 +17,8 @@ from keras_seld.bundled.lookup import model_path
 from keras_seld.export.sample_audio import generated_windows, recorded_windows
 from keras_seld.export.verification import ExportReport, verify
 from keras_seld.inference.runners import KerasRunner, SavedModelRunner, TFLiteRunner
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.models import load_model, save_model, with_output, with_precision
+from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import PathLike, atomic_output, refuse_to_replace
 from keras_seld.utils.settings import Settings

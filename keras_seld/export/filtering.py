@@ -8,7 +8,7 @@ from keras import ops
 
 from keras_seld.audio.a_format import a_format_taps
 from keras_seld.audio.microphones import Tetrahedral
-from keras_seld.features import SAMPLE_RATE
+from keras_seld.utils.constants import SAMPLE_RATE
 from keras_seld.utils.tensors import Tensor
 
 _FEWEST_OUTPUTS = 8

@@ -9,9 +9,9 @@ from keras import ops
 from keras_seld.audio.microphones import Tetrahedral
 from keras_seld.export.filtering import from_a_format, resample
 from keras_seld.export.fourier import ExportedFeatures
-from keras_seld.features import SAMPLE_RATE
 from keras_seld.labels.accdoa import merge_tracks, smooth_tracks, split_tracks
 from keras_seld.model_spec import INFO_FILE, ModelInfo
+from keras_seld.utils.constants import SAMPLE_RATE
 from keras_seld.utils.geometry import TO_AMBIX
 
 

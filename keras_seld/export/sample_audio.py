@@ -9,11 +9,10 @@ import soxr
 from keras_seld.audio.acoustics import from_one, microphone
 from keras_seld.audio.reader import Audio
 from keras_seld.datasets.layouts import Recording, find_audio
-from keras_seld.features import SAMPLE_RATE
 from keras_seld.inference.windows import read_spans
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.model_spec import ModelInfo
 from keras_seld.synthesis.generated import BUILT_IN_SOUNDS
+from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, SAMPLE_RATE
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.geometry import FROM_AMBIX, normalize
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from keras_seld.audio.conversion import convert
-from keras_seld.features import SAMPLE_RATE
 from keras_seld.inference.runners import ExportedRunner, KerasRunner
 from keras_seld.labels.accdoa import merge_tracks, smooth_tracks, split_tracks
 from keras_seld.model_spec import ModelInfo
+from keras_seld.utils.constants import SAMPLE_RATE
 from keras_seld.utils.errors import SELDError
 
 # The largest root-mean-square deviation, and share of frames and classes with other detections.

@@ -5,17 +5,15 @@ from keras_seld.features.extraction import FOA, extract_features, feature_set, s
 from keras_seld.features.spectra import (
     FEATURE_SETTINGS,
     FFT_SAMPLES,
-    FRAMES_PER_LABEL,
     HANN_WINDOW,
     HOP_SAMPLES,
-    LABEL_FRAME_SAMPLES,
     MEL_BANDS,
     NEUTRAL_DB,
-    SAMPLE_RATE,
     SILENCE_DB,
     WINDOW_SAMPLES,
     mel_bank,
 )
+from keras_seld.utils.constants import FRAMES_PER_LABEL, LABEL_FRAME_SAMPLES, SAMPLE_RATE
 
 __all__ = [
     "FEATURE_SETTINGS",

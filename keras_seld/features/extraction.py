@@ -10,13 +10,8 @@ from keras_seld.features.base import FeatureSet
 from keras_seld.features.foa import Intensity
 from keras_seld.features.gcc_phat import GccPhat
 from keras_seld.features.salsa_lite import SalsaLite
-from keras_seld.features.spectra import (
-    FFT_SAMPLES,
-    HANN_WINDOW,
-    HOP_SAMPLES,
-    LABEL_FRAME_SAMPLES,
-    WINDOW_SAMPLES,
-)
+from keras_seld.features.spectra import FFT_SAMPLES, HANN_WINDOW, HOP_SAMPLES, WINDOW_SAMPLES
+from keras_seld.utils.constants import LABEL_FRAME_SAMPLES
 
 FOA = Intensity()
 

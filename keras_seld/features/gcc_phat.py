@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from keras_seld.audio.microphones import SOUND_SPEED, Swap
+from keras_seld.audio.microphones import Swap
 from keras_seld.features.base import ArrayFeatureSet
-from keras_seld.features.spectra import FFT_SAMPLES, MEL_BANDS, SAMPLE_RATE, decibels, mel
+from keras_seld.features.spectra import FFT_SAMPLES, MEL_BANDS, decibels, mel
+from keras_seld.utils.constants import SAMPLE_RATE, SOUND_SPEED
 from keras_seld.utils.tensors import Ops, Tensor
 
 _PAIRS = list(itertools.combinations(range(4), 2))

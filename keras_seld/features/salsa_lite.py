@@ -4,9 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from keras_seld.audio.microphones import SOUND_SPEED, Swap
+from keras_seld.audio.microphones import Swap
 from keras_seld.features.base import ArrayFeatureSet
 from keras_seld.features.spectra import BIN_HERTZ, decibels
+from keras_seld.utils.constants import SOUND_SPEED
 from keras_seld.utils.tensors import Ops, Tensor
 
 _BINS = slice(2, 384)

@@ -4,18 +4,15 @@ from functools import cache
 
 import numpy as np
 
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND
+from keras_seld.utils.constants import SAMPLE_RATE
 from keras_seld.utils.tensors import Ops, Tensor
 
-SAMPLE_RATE = 24_000
 HOP_SAMPLES = 480
 WINDOW_SAMPLES = 2 * HOP_SAMPLES
 FFT_SAMPLES = 1024
 MEL_BANDS = 64
 BIN_HERTZ = np.fft.rfftfreq(FFT_SAMPLES, 1 / SAMPLE_RATE)
 
-LABEL_FRAME_SAMPLES = SAMPLE_RATE // LABEL_FRAMES_PER_SECOND
-FRAMES_PER_LABEL = LABEL_FRAME_SAMPLES // HOP_SAMPLES
 
 SILENCE_DB = -100.0
 NEUTRAL_DB = -50.0

@@ -12,7 +12,8 @@ from keras_seld.audio.microphones import Channels
 from keras_seld.audio.pcm_stream import PcmStream
 from keras_seld.inference.runners import Runner
 from keras_seld.inference.streaming import StreamingDetector
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND, Events
+from keras_seld.labels.events import Events
+from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import warn
 
 _BEHIND_SECONDS = 1.0

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from keras_seld.bundled.lookup import model_path
-from keras_seld.features import FRAMES_PER_LABEL, extract_features, feature_set
+from keras_seld.features import extract_features, feature_set
 from keras_seld.model_spec import INFO_FILE, ModelInfo, check_model_format
+from keras_seld.utils.constants import FRAMES_PER_LABEL
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import PathLike
 from keras_seld.utils.geometry import FROM_AMBIX

@@ -11,7 +11,8 @@ from keras_seld.inference.ensemble import Ensemble
 from keras_seld.inference.runners import Model
 from keras_seld.inference.tracking import SourceTracker
 from keras_seld.labels.accdoa import tracks_to_events
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND, Events
+from keras_seld.labels.events import Events
+from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import SELDError, listed, warn
 
 _NAME = "the stream"

@@ -1,13 +1,16 @@
 """Lists of class names, and `classes.txt`."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
 import numpy as np
+from pydantic import AfterValidator
 
-from keras_seld.config import check_class_names, class_key
-from keras_seld.labels.events import MAX_CLASSES, Events
+from keras_seld.labels.events import Events
+from keras_seld.utils.constants import MAX_CLASSES
 from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.files import read_text, write_text
 
@@ -32,6 +35,26 @@ STARSS_CLASSES = (
     "knock",
 )
 _STARSS_FOLDERS = {f"dev-{split}-{site}" for split in ("train", "test") for site in ("sony", "tau")}
+
+
+def class_key(name: str) -> str:
+    """What classes are matched by: neither letter case nor how accents are encoded counts."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
+
+
+def check_class_names(names: tuple[str, ...]) -> tuple[str, ...]:
+    """The names, if they can be told apart and each fits on a line of `classes.txt`."""
+    if not 1 <= len(names) <= MAX_CLASSES:
+        raise SELDError(f"there must be 1 to {MAX_CLASSES} classes, not {len(names)}")
+    for name in names:
+        if not isinstance(name, str) or name.splitlines() != [name.strip()] or not name:
+            raise SELDError(f"{name!r} is no class name: one line, with no space at its ends")
+    if repeated := [name for name, n in Counter(map(class_key, names)).items() if n > 1]:
+        raise SELDError(f"the class {listed(repeated)} is named twice")
+    return names
+
+
+ClassNames = Annotated[tuple[str, ...], AfterValidator(check_class_names)]
 
 
 def class_names(classes: Classes) -> tuple[str, ...]:

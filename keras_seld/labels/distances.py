@@ -1,12 +1,14 @@
 """The distances in label files, and the unit that they are in."""
 
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
-from keras_seld.config import DistanceUnit
 from keras_seld.utils.errors import SELDError, warn
 from keras_seld.utils.tables import Table
+
+DistanceUnit = Literal["m", "cm"]
 
 _FAR_METRES = 20  # few sources are as far away as this in metres, or as near in centimetres
 _STATED: dict[str, DistanceUnit] = {"stated cm": "cm", "stated m": "m"}

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from keras_seld.labels.classes import Classes, class_names
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND, Events
+from keras_seld.labels.events import Events
+from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.files import PathLike, refuse_to_replace, write_text
 from keras_seld.utils.geometry import to_polar
 from keras_seld.utils.tables import format_rows

@@ -10,10 +10,6 @@ from numpy.typing import ArrayLike, DTypeLike
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.geometry import normalize, to_cartesian, to_polar
 
-LABEL_FRAMES_PER_SECOND = 10
-MAX_LABEL_FRAMES = 7 * 24 * 3600 * LABEL_FRAMES_PER_SECOND
-MAX_CLASSES = 1000
-
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Events:

@@ -1,15 +1,15 @@
 """Label and prediction files, to and from `Events`."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from keras_seld.config import DistanceUnit, class_key
-from keras_seld.labels.classes import Classes, class_names, find_classes
-from keras_seld.labels.distances import FolderDistances
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND, MAX_CLASSES, MAX_LABEL_FRAMES, Events
+from keras_seld.labels.classes import Classes, class_key, class_names, find_classes
+from keras_seld.labels.distances import DistanceUnit, FolderDistances
+from keras_seld.labels.events import Events
 from keras_seld.labels.formats import (
     OpenFormError,
     form_columns,
@@ -18,6 +18,7 @@ from keras_seld.labels.formats import (
     header_columns,
     infer_form,
 )
+from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, MAX_CLASSES, MAX_LABEL_FRAMES
 from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.files import PathLike, atomic_output, find_files, refuse_to_replace
 from keras_seld.utils.geometry import to_cartesian
@@ -32,6 +33,11 @@ def find_label_files(folder: Path) -> list[Path]:
     """The label files at any depth of a folder."""
     files = find_files(folder, {".csv", ".tsv"})
     return [path for path in files if not path.name.endswith(EVENT_LIST_SUFFIX)]
+
+
+def fold_number(name: str) -> int | None:
+    match = re.match(r"fold(\d+)", name, re.IGNORECASE)
+    return int(match[1]) if match else None
 
 
 def read_labels(

@@ -6,10 +6,11 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_seld.features import FRAMES_PER_LABEL, MEL_BANDS
+from keras_seld.features import MEL_BANDS
 from keras_seld.layers.dense import FrameDense
 from keras_seld.layers.distance import to_metres
 from keras_seld.layers.features import Float32Layer
+from keras_seld.utils.constants import FRAMES_PER_LABEL
 from keras_seld.utils.geometry import DIPOLE_AXES
 from keras_seld.utils.tensors import Shape, Tensor
 

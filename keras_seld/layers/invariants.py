@@ -6,8 +6,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_seld.features import FRAMES_PER_LABEL, MEL_BANDS, NEUTRAL_DB, SILENCE_DB
+from keras_seld.features import MEL_BANDS, NEUTRAL_DB, SILENCE_DB
 from keras_seld.layers.features import DECIBELS_PER_UNIT, Float32Layer
+from keras_seld.utils.constants import FRAMES_PER_LABEL
 from keras_seld.utils.tensors import Shape, Tensor
 
 _SILENCE = (SILENCE_DB - NEUTRAL_DB) / DECIBELS_PER_UNIT

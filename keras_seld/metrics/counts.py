@@ -8,7 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND, Events
+from keras_seld.labels.events import Events
+from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.geometry import angle_degrees
 
 Metric = Literal["dcase2022", "dcase2024"]

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from keras_seld.config import DistanceUnit
-from keras_seld.datasets.layouts import fold_number
 from keras_seld.labels.classes import (
     Classes,
     are_numbered,
@@ -18,8 +16,9 @@ from keras_seld.labels.classes import (
     find_classes,
     renumbered,
 )
+from keras_seld.labels.distances import DistanceUnit
 from keras_seld.labels.events import Events
-from keras_seld.labels.files import find_label_files, read_label_files
+from keras_seld.labels.files import find_label_files, fold_number, read_label_files
 from keras_seld.labels.formats import OpenFormError
 from keras_seld.metrics.counts import Metric
 from keras_seld.metrics.scores import Average, Scores, score

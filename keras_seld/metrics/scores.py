@@ -8,8 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from keras_seld.labels.classes import Classes, class_names
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND, Events
+from keras_seld.labels.events import Events
 from keras_seld.metrics.counts import SEGMENT_FRAMES, Count, Metric, tally
+from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import SELDError, listed
 
 Average = Literal["macro", "micro"]

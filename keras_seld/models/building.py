@@ -7,13 +7,14 @@ import keras
 
 from keras_seld.audio.microphones import ArrayLike, MicArray
 from keras_seld.config import Config, ModelSettings
-from keras_seld.features import FRAMES_PER_LABEL, feature_set
+from keras_seld.features import feature_set
 from keras_seld.labels.classes import STARSS_CLASSES, Classes, class_names
 from keras_seld.layers import AccdoaOutput, FeatureScaling
 from keras_seld.model_spec import DEFAULT_WINDOW_LABEL_FRAMES
 from keras_seld.models.conv_conformer import conv_conformer
 from keras_seld.models.crnn import crnn
 from keras_seld.models.equivariant import equivariant
+from keras_seld.utils.constants import FRAMES_PER_LABEL
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.tensors import Tensor
 

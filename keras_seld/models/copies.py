@@ -7,8 +7,7 @@ import keras
 import numpy as np
 
 from keras_seld.audio.microphones import MicArray
-from keras_seld.config import class_key
-from keras_seld.labels.classes import are_numbered
+from keras_seld.labels.classes import are_numbered, class_key
 from keras_seld.layers import AccdoaOutput, DirectionAttention, DistanceHead, FrameDense
 from keras_seld.models.building import output_layer
 from keras_seld.models.storage import describe

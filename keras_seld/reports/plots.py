@@ -12,16 +12,10 @@ from matplotlib.lines import Line2D
 
 from keras_seld.audio.microphones import Channels
 from keras_seld.audio.reader import Audio
-from keras_seld.features import (
-    FFT_SAMPLES,
-    FRAMES_PER_LABEL,
-    MEL_BANDS,
-    SAMPLE_RATE,
-    mel_bank,
-    stream_features,
-)
+from keras_seld.features import FFT_SAMPLES, MEL_BANDS, mel_bank, stream_features
 from keras_seld.labels.classes import Classes, class_names
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND, Events
+from keras_seld.labels.events import Events
+from keras_seld.utils.constants import FRAMES_PER_LABEL, LABEL_FRAMES_PER_SECOND, SAMPLE_RATE
 from keras_seld.utils.files import PathLike, atomic_output, refuse_to_replace
 
 _COLOURS = np.array([*colormaps["tab10"](range(10)), *colormaps["tab20b"](range(0, 20, 2))])

@@ -12,7 +12,7 @@ from numpy.random import Generator
 from scipy.fft import irfft, next_fast_len, rfft, rfftfreq
 from scipy.ndimage import binary_closing
 
-from keras_seld.features import LABEL_FRAME_SAMPLES, SAMPLE_RATE
+from keras_seld.utils.constants import LABEL_FRAME_SAMPLES, SAMPLE_RATE
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.parallel import map_in_threads
 

@@ -17,9 +17,7 @@ from keras_seld.audio.array_file import write_array
 from keras_seld.audio.conversion import convert
 from keras_seld.audio.microphones import Tetrahedral
 from keras_seld.datasets.layouts import SPLITS, Split
-from keras_seld.features import SAMPLE_RATE
 from keras_seld.labels.classes import class_names, class_positions, write_classes
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.labels.files import write_labels
 from keras_seld.synthesis.clips import ClipFile, scan_clips
 from keras_seld.synthesis.room_files import read_rooms
@@ -27,6 +25,7 @@ from keras_seld.synthesis.rooms import Room
 from keras_seld.synthesis.scenes import Material, render_scene
 from keras_seld.synthesis.settings import SceneSettings
 from keras_seld.synthesis.shoebox import Shoebox
+from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, SAMPLE_RATE
 from keras_seld.utils.errors import SELDError, listed, warn
 from keras_seld.utils.files import (
     PathLike,

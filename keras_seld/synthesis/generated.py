@@ -8,7 +8,7 @@ import soundfile
 from numpy.random import Generator
 from scipy.fft import irfft, next_fast_len, rfft, rfftfreq
 
-from keras_seld.features import SAMPLE_RATE
+from keras_seld.utils.constants import SAMPLE_RATE
 
 
 def coloured_noise(

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy.signal import fftconvolve
 
-from keras_seld.features import SAMPLE_RATE
 from keras_seld.synthesis.generated import coloured_noise, noise_band, random_time, tone
+from keras_seld.utils.constants import SAMPLE_RATE
 
 
 def interference(rng: Generator) -> np.ndarray:

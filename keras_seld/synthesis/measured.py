@@ -7,10 +7,9 @@ import numpy as np
 import soxr
 from numpy.random import Generator
 
-from keras_seld.features import LABEL_FRAME_SAMPLES, SAMPLE_RATE
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND
 from keras_seld.synthesis.clips import Sound
 from keras_seld.synthesis.rooms import Rendering, convolve_along
+from keras_seld.utils.constants import LABEL_FRAME_SAMPLES, LABEL_FRAMES_PER_SECOND, SAMPLE_RATE
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.geometry import angle_degrees, normalize
 

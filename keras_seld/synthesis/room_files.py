@@ -11,9 +11,9 @@ import scipy.io
 
 from keras_seld.audio.microphones import MicArray
 from keras_seld.audio.reader import AUDIO_SUFFIXES, Audio
-from keras_seld.features import SAMPLE_RATE
 from keras_seld.labels.formats import ANGLE_SPELLINGS, METRES_SPELLINGS
 from keras_seld.synthesis.measured import MeasuredRoom, Measurements
+from keras_seld.utils.constants import SAMPLE_RATE
 from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.files import find_files
 from keras_seld.utils.geometry import to_cartesian, to_polar

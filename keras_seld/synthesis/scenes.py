@@ -9,14 +9,14 @@ import soxr
 from numpy.random import Generator
 
 from keras_seld.audio.acoustics import Microphone, microphone
-from keras_seld.features import LABEL_FRAME_SAMPLES, SAMPLE_RATE
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND, Events
+from keras_seld.labels.events import Events
 from keras_seld.synthesis.clips import ClipFile, Sound, read_channels
 from keras_seld.synthesis.generated import coloured_noise
 from keras_seld.synthesis.interference import interference
 from keras_seld.synthesis.rooms import Rendering, Room
 from keras_seld.synthesis.settings import SceneSettings
 from keras_seld.synthesis.voices import babble
+from keras_seld.utils.constants import LABEL_FRAME_SAMPLES, LABEL_FRAMES_PER_SECOND, SAMPLE_RATE
 
 _SAME_CLASS_CHANCE = 0.15
 _PAUSE_FRAMES = (3, 26)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from keras_seld.audio.microphones import Array
-from keras_seld.utils.settings import Amount, Count, Probability, Settings, Share
+from keras_seld.utils.settings import Amount, Count, Fraction, Probability, Settings
 
 
 def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -21,8 +21,8 @@ Seconds = Annotated[float, Field(ge=0.05, le=3)]
 
 class SceneSettings(Settings):
     duration_minutes: Annotated[float, Field(gt=0, le=60_000)] = 60.0
-    validation_share: Share = 0.1
-    test_share: Share = 0.1
+    validation_share: Fraction = 0.1
+    test_share: Fraction = 0.1
     seed: Annotated[int, Field(ge=0)] = 0
     array: Array = None
     a_format_share: Probability = 0.0

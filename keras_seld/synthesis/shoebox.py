@@ -9,11 +9,10 @@ from scipy.fft import irfft, rfft, rfftfreq
 from scipy.signal import lfilter
 
 from keras_seld.audio.acoustics import microphone
-from keras_seld.audio.microphones import SOUND_SPEED
-from keras_seld.features import LABEL_FRAME_SAMPLES, SAMPLE_RATE
 from keras_seld.synthesis.clips import Sound
 from keras_seld.synthesis.rooms import Rendering, convolve_along
 from keras_seld.synthesis.settings import SceneSettings
+from keras_seld.utils.constants import LABEL_FRAME_SAMPLES, SAMPLE_RATE, SOUND_SPEED
 from keras_seld.utils.geometry import to_cartesian
 
 _EARLY_SAMPLES = round(0.05 * SAMPLE_RATE)

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import istft, stft
 
-from keras_seld.features import SAMPLE_RATE
+from keras_seld.utils.constants import SAMPLE_RATE
 
 _HOP_SAMPLES = 120
 _STEPS_PER_SECOND = SAMPLE_RATE // _HOP_SAMPLES

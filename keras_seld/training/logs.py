@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from keras_seld.datasets.loading import Corpus
-from keras_seld.labels.events import LABEL_FRAMES_PER_SECOND
+from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import listed
 from keras_seld.utils.files import write_text
-from keras_seld.utils.progress import logger
+from keras_seld.utils.progress import log
 from keras_seld.utils.tables import format_rows
 
 
@@ -20,9 +20,9 @@ def log_split(corpus: Corpus) -> None:
         if split == "validation":
             names = listed((example.recording.audio.stem for example in examples), most=4)
             line += f" ({names})" if examples else "; the last epoch will be kept"
-        logger.info(line)
+        log(line)
     if corpus.unread:
-        logger.info(f"{'test:':12}{len(corpus.unread)} recordings, not read")
+        log(f"{'test:':12}{len(corpus.unread)} recordings, not read")
 
 
 def log_epoch(logs: Mapping[str, float], *, best: bool) -> None:
@@ -35,7 +35,7 @@ def log_epoch(logs: Mapping[str, float], *, best: bool) -> None:
         if "val_relative_distance_error" in logs:
             line += f"  distance {logs['val_relative_distance_error']:.0%}"
         line += " *" * best
-    logger.info(line)
+    log(line)
 
 
 def write_csv(path: Path, history: Sequence[Mapping[str, float]]) -> None:

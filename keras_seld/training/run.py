@@ -27,7 +27,7 @@ from keras_seld.training.logs import TensorBoardLog, log_epoch, write_csv
 from keras_seld.training.preparation import initial_model, load_training_corpus, starting_point
 from keras_seld.training.validation import Validation
 from keras_seld.utils.files import PathLike
-from keras_seld.utils.progress import logger
+from keras_seld.utils.progress import log
 
 _RESULTS = ("model.keras", "checkpoint.npz", "log.csv", "curves.png", "tensorboard")
 _LIMITS = ("training.epochs", "training.minutes", "training.patience")
@@ -68,10 +68,10 @@ def train(
             model = initial_model(config, corpus.classes, model)
         shapes = repr([tuple(weight.shape) for weight in model.weights])
         devices.on_chief(lambda: folder.begin(config, corpus, f"{zlib.crc32(shapes.encode()):08x}"))
-        logger.info(f"{'model:':12}{model.name}, {model.count_params():,} parameters")
+        log(f"{'model:':12}{model.name}, {model.count_params():,} parameters")
         if devices.count > 1:
             size = devices.batch_size(config.training.batch_size)
-            logger.info(f"{'devices:':12}{devices.count}, which share batches of {size}")
+            log(f"{'devices:':12}{devices.count}, which share batches of {size}")
         return _Run(folder.path, model, corpus, config, devices).complete()
 
 
@@ -110,13 +110,13 @@ class _Run(keras.callbacks.Callback):
         done = len(progress.history)
         room = settings.allows_more(done, progress.seconds)
         if progress.finished_at and (progress.finished_at == limits or not room):
-            logger.info(f"The run is complete, after {done} epochs. A higher limit extends it.")
+            log(f"The run is complete, after {done} epochs. A higher limit extends it.")
             return self._result()
         if progress.finished_at:
             progress.finished_at, progress.waited = None, 0
         if room and not self._out_of_patience():
             if done:
-                logger.info(f"Resuming after epoch {done}.")
+                log(f"Resuming after epoch {done}.")
             with closing(self._board):
                 fit(
                     self.model,
@@ -151,7 +151,7 @@ class _Run(keras.callbacks.Callback):
         progress.waited = 0 if best else progress.waited + 1
         self._devices.on_chief(lambda: self._write_epoch(weights if best else None))
         if self._out_of_patience():
-            logger.info(f"Stopping early: no better score in {progress.waited} epochs.")
+            log(f"Stopping early: no better score in {progress.waited} epochs.")
             self.model.stop_training = True
 
     def _write_epoch(self, best_weights: list[np.ndarray] | None) -> None:
@@ -189,7 +189,7 @@ class _Run(keras.callbacks.Callback):
             if self._average:
                 model.set_weights(self._average)
                 if self._improves(Validation(model, examples, overlap=False).logs()):
-                    logger.info("The average of the last epochs' weights scores best.")
+                    log("The average of the last epochs' weights scores best.")
                     self._kept.set_weights(self._average)
             model.set_weights(self._kept.get_weights())
             validation = Validation(model, examples, overlap=True)
@@ -197,9 +197,7 @@ class _Run(keras.callbacks.Callback):
             if self._config.training.fit_decoding:
                 store_decoding(self._kept, validation)
             validation.info = describe(self._kept)
-            logger.info(
-                f"Validation SELD score of the kept model: {validation.scores().seld_score:.3f}"
-            )
+            log(f"Validation SELD score of the kept model: {validation.scores().seld_score:.3f}")
             save_model(self._kept, self._folder / "model.keras")
         plot_learning_curves(self._progress.history, self._folder / "curves.png")
         self._progress.finished_at = limits

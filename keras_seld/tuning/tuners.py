@@ -11,7 +11,7 @@ from keras_tuner.src import config as tuner_config
 from keras_tuner.src.engine.trial import Trial
 
 from keras_seld.tuning.hypermodel import DEFAULT_TRIAL_EPOCHS, SELDHyperModel
-from keras_seld.utils.progress import logger
+from keras_seld.utils.progress import log
 
 _DEFAULT_TRIALS = 10
 _MOST_FAILURES_IN_A_ROW = 5
@@ -79,5 +79,5 @@ class _Reporting(keras_tuner.Tuner):
             )
         else:
             outcome = f"failed: {failure_cause(trial)}"
-        logger.info(f"trial {trial.trial_id}: {outcome}")
+        log(f"trial {trial.trial_id}: {outcome}")
         super().on_trial_end(trial)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.parallel import usable_cores
-from keras_seld.utils.progress import logger
+from keras_seld.utils.progress import log
 
 LOOPBACK = "127.0.0.1"
 
@@ -24,17 +24,17 @@ def run_workers(folder: Path, count: int) -> None:
     shared |= {"KERASTUNER_ORACLE_IP": LOOPBACK, "KERASTUNER_ORACLE_PORT": str(port)}
     processes = []
     (folder / "trials").mkdir(exist_ok=True)
-    logger.info(f"Starting {count} workers; each logs to {folder / 'trials'}")
+    log(f"Starting {count} workers; each logs to {folder / 'trials'}")
     try:
         for name in ("chief", *(f"worker{number}" for number in range(count))):
-            with (folder / "trials" / f"{name}.log").open("w") as log:
+            with (folder / "trials" / f"{name}.log").open("w") as output:
                 processes.append(
                     subprocess.Popen(
                         [sys.executable, "-m", "keras_seld.tuning", str(folder)],
                         env=shared | {"KERASTUNER_TUNER_ID": name},
                         stdin=subprocess.PIPE,
-                        stdout=log,
-                        stderr=log,
+                        stdout=output,
+                        stderr=output,
                     )
                 )
         chief, *workers = processes

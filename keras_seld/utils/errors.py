@@ -1,5 +1,10 @@
-"""How the package reports what a user has to put right."""
+"""How the package reports what a user has to put right.
 
+A message names an option as a Python caller writes it, in backticks: `channels="fuma"`,
+`overwrite=True`, `data.label_format`. The command line shows these as flags, through `as_flags`.
+"""
+
+import re
 import warnings
 from collections.abc import Iterable
 
@@ -13,7 +18,18 @@ class SELDWarning(UserWarning):
 
 
 def warn(message: str) -> None:
+    """Issue a `SELDWarning`."""
     warnings.warn(message, SELDWarning, stacklevel=3)
+
+
+def as_flags(message: object) -> str:
+    """The message with its options spelt for the command line, as in `--channels fuma`."""
+
+    def flag(option: re.Match[str]) -> str:
+        name, value = option[1].replace("_", "-"), option[2]
+        return f"--{name}" if value in (None, "True") else f"--{name} " + value.strip('"')
+
+    return re.sub(r"`(?:[a-z]+\.)?([a-z_]+)(?:=([^`]+))?`", flag, str(message))
 
 
 def listed(items: Iterable[object], *, most: int = 8) -> str:

@@ -61,25 +61,24 @@ def refuse_to_replace(
     if clashes := [path for path in existing if path.resolve() in needed]:
         raise SELDError(f"{listed(clashes)}: writing there would replace an input")
     if not overwrite:
-        raise SELDError(f"{listed(existing)}: already there; pass --overwrite to replace")
+        raise SELDError(f"{listed(existing)}: already there; pass `overwrite=True` to replace")
 
 
 @contextmanager
 def atomic_output(path: Path) -> Iterator[Path]:
-    """Yield a temporary path of the same name; on success, move what is there to `path`.
+    """Yield a temporary path of the same name; on success, move that file to `path`.
 
-    It may be made a file or a folder. After an error or a kill, `path` is as it was.
+    After an error or a kill, `path` is as it was. This is for a file that the caller names; the
+    files of an output folder are written through `OutputFolder`.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     workshop = Path(tempfile.mkdtemp(prefix=PARTIAL_PREFIX, dir=path.parent))
     try:
         draft = workshop / path.name
         yield draft
-        if not draft.is_dir():
+        if draft.is_file():
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
-        elif path.exists():
-            path.rename(workshop / f"{path.name}.old")  # a rename cannot replace a folder
         draft.replace(path)
     finally:
         shutil.rmtree(workshop, ignore_errors=True)

@@ -16,11 +16,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-# glibc hands blocks of a few megabytes back to the system as soon as they are free, and faulting
-# them in again takes a third of the time of feature extraction. Freeing a larger one ends that.
-np.empty(30 << 20, np.uint8)
-
-
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -52,7 +47,18 @@ def map_ahead(
 
 def single_threaded_blas() -> Any:
     """A context for work that has threads of its own, with which those of BLAS would compete."""
+    keep_freed_memory()
     return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Make glibc reuse blocks of a few megabytes, by freeing a larger one once.
+
+    It would hand them back to the system, and faulting them in again takes a third of the time of
+    feature extraction.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 @cache

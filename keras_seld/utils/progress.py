@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 from tqdm import tqdm
@@ -13,10 +14,19 @@ class _AboveBars(logging.Handler):
         tqdm.write(self.format(record), file=sys.stderr)
 
 
-logger = logging.getLogger("keras_seld")
-logger.addHandler(_AboveBars())
-logger.setLevel(logger.level or logging.INFO)
-logger.propagate = False
+@cache
+def get_logger() -> logging.Logger:
+    """The package's logger. It gets its handler on first use, so that an import changes nothing."""
+    logger = logging.getLogger("keras_seld")
+    logger.addHandler(_AboveBars())
+    logger.setLevel(logger.level or logging.INFO)
+    logger.propagate = False
+    return logger
+
+
+def log(message: object) -> None:
+    """Tell the user how the work is going, on standard error."""
+    get_logger().info("%s", message)
 
 
 def progress_bar(items: Iterable[Any] | None, description: str, **options: Any) -> tqdm:
@@ -28,6 +38,6 @@ def progress_bar(items: Iterable[Any] | None, description: str, **options: Any) 
         mininterval=0.2 if sys.stderr.isatty() else 15,
         leave=False,
         dynamic_ncols=True,
-        disable=logger.level > logging.INFO,
+        disable=get_logger().level > logging.INFO,
         **options,
     )

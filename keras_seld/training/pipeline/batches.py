@@ -9,10 +9,10 @@ from numpy.random import Generator
 from keras_seld.audio.microphones import channel_swaps
 from keras_seld.config import AugmentSettings, Config
 from keras_seld.datasets.loading import Example
-from keras_seld.features import FRAMES_PER_LABEL
 from keras_seld.training.pipeline import augment
 from keras_seld.training.pipeline.clips import Clip, cut_clip
 from keras_seld.training.pipeline.noise import add_noise
+from keras_seld.utils.constants import FRAMES_PER_LABEL
 
 Batch = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Features (batch, 5n, bands, planes), targets (batch, n, classes, tracks, axes), and weights."""

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from keras_seld.datasets.loading import Example
-from keras_seld.features import FOA, FRAMES_PER_LABEL, SILENCE_DB, FeatureSet
+from keras_seld.features import FOA, SILENCE_DB, FeatureSet
 from keras_seld.labels.accdoa import encode_targets
+from keras_seld.utils.constants import FRAMES_PER_LABEL
 
 
 @dataclass

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.random import Generator
 
 from keras_seld.audio.acoustics import from_one, microphone
-from keras_seld.features import SAMPLE_RATE, FeatureSet, extract_features
+from keras_seld.features import FeatureSet, extract_features
 from keras_seld.training.pipeline.augment import NEPERS_PER_DB, add_sound, amplify, smooth_curves
 from keras_seld.training.pipeline.clips import Clip
+from keras_seld.utils.constants import SAMPLE_RATE
 from keras_seld.utils.geometry import normalize
 
 _SECONDS = 4
