@@ -2,17 +2,19 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import numpy as np
 from pydantic import AfterValidator
 
-from keras_seld.labels.events import Events
 from keras_seld.utils.constants import MAX_CLASSES
 from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.files import read_text, write_text
+
+if TYPE_CHECKING:
+    from keras_seld.labels.events import Events
 
 Classes: TypeAlias = int | Sequence[str]
 """Class names, or only their count."""
@@ -95,22 +97,31 @@ def class_positions(names: Sequence[str], among: Sequence[str], *, owner: object
 
     Numbered classes match any list of their length. `owner` says in errors whose `names` they are.
     """
+    positions = {class_key(name): index for index, name in enumerate(among)}
+    unknown = [name for name in names if class_key(name) not in positions]
+    if not unknown:
+        return np.array([positions[class_key(name)] for name in names])
     if len(names) == len(among) and (are_numbered(names) or are_numbered(among)):
         return np.arange(len(names))
-    positions = {class_key(name): index for index, name in enumerate(among)}
-    if unknown := [name for name in names if class_key(name) not in positions]:
-        raise SELDError(
-            f"{owner} has the classes {listed(unknown)}, which are not among "
-            f"the {len(among)} expected: {listed(among, most=15)}"
-        )
-    return np.array([positions[class_key(name)] for name in names])
+    raise SELDError(
+        f"{owner} has the classes {listed(unknown)}, which are not among "
+        f"the {len(among)} expected: {listed(among, most=15)}"
+    )
 
 
-def renumbered(events: Events, positions: np.ndarray) -> Events:
-    """The events with the class numbers that `class_positions` gives."""
-    if (positions == np.arange(len(positions))).all():
-        return events
-    return events.replace(class_index=positions[events.class_index])
+def merge_classes(lists: Iterable[Sequence[str] | None]) -> tuple[str, ...] | None:
+    """Every name once, in order of appearance. Numbered classes count only if none are named."""
+    distinct = list(dict.fromkeys(tuple(names) for names in lists if names))
+    merged: dict[str, str] = {}
+    for names in [names for names in distinct if not are_numbered(names)] or distinct:
+        for name in names:
+            merged.setdefault(class_key(name), name)
+    return tuple(merged.values()) or None
+
+
+def renumbered(events: "Events", positions: np.ndarray) -> "Events":
+    """The events with the class numbers that `class_positions` gives, and without names."""
+    return events.replace(class_index=positions[events.class_index], classes=None)
 
 
 def read_classes(path: Path) -> tuple[str, ...]:

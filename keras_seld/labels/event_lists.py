@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_seld.labels.classes import Classes, class_names
+from keras_seld.labels.classes import Classes, chosen_classes
 from keras_seld.labels.events import Events
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
+from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import PathLike, refuse_to_replace, write_text
 from keras_seld.utils.geometry import to_polar
 from keras_seld.utils.tables import format_rows
@@ -16,13 +17,18 @@ _HEADER = ("class", "onset", "offset", "azimuth", "elevation", "confidence", "di
 
 
 def write_event_list(
-    path: PathLike, events: Events, classes: Classes, *, overwrite: bool = False
+    path: PathLike, events: Events, classes: Classes | None = None, *, overwrite: bool = False
 ) -> None:
     """Write each unbroken run of one source as a row, with its mean values.
 
     A path that ends in `.txt` gets Audacity labels, and any other gets CSV with a header.
     """
-    path, names = Path(path), class_names(classes)
+    path, names = Path(path), events.classes
+    if classes is not None:
+        names = chosen_classes(classes, names, owner="the table of events")
+    if names is None:
+        raise SELDError("the events have no class names; pass `classes`")
+    events = events.with_classes(names)
     refuse_to_replace([path], overwrite=overwrite)
     columns = len(_HEADER) - (not np.isfinite(events.distance_metres).any())
     rows = sorted(_runs(events, names), key=lambda run: run[1])

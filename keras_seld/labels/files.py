@@ -90,12 +90,14 @@ def read_label_files(
         folders[path.parent].append(path)
     for files in folders.values():
         tables, faults = _understand(files, label_format)
-        results |= dict.fromkeys(files, Events()) | faults
+        results |= dict.fromkeys(files, Events(classes=classes)) | faults
         distances = FolderDistances(tables, distance_unit, need_unit=need_unit, insist=insist)
         for table, columns in tables:
             try:
                 metres = distances.metres(table, columns)
-                results[table.path] = _to_events(table, columns, classes, metres)
+                results[table.path] = _to_events(table, columns, classes, metres).replace(
+                    classes=classes
+                )
             except SELDError as error:
                 results[table.path] = error
     return results

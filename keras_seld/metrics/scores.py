@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from keras_seld.labels.classes import Classes, class_names
+from keras_seld.labels.classes import Classes, chosen_classes, merge_classes
 from keras_seld.labels.events import Events
 from keras_seld.metrics.counts import SEGMENT_FRAMES, Count, Metric, tally
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
@@ -104,7 +104,7 @@ def score(
     reference: Events | Sequence[Events],
     predicted: Events | Sequence[Events],
     *,
-    classes: Classes,
+    classes: Classes | None = None,
     metric: Metric = "dcase2022",
     average: Average = "macro",
     intervals: bool = False,
@@ -122,7 +122,6 @@ def score(
         label_frames: The length of each recording, to score all of it. By default scoring
             stops with the last reference, as the official scorer does.
     """
-    names = class_names(classes)
     references = [reference] if isinstance(reference, Events) else list(reference)
     predictions = [predicted] if isinstance(predicted, Events) else list(predicted)
     if not references or len(references) != len(predictions):
@@ -133,11 +132,14 @@ def score(
         raise SELDError(f"metric must be one of {listed(SEGMENT_FRAMES)}, not {metric!r}")
     if metric == "dcase2024":
         predictions = _with_distances(references, predictions)
-    for events in (*references, *predictions):
-        if len(events) and not 0 <= events.class_index.min() <= events.class_index.max() < len(
-            names
-        ):
-            raise SELDError(f"the events have a class outside 0 to {len(names) - 1}")
+    stated = merge_classes(e.classes for e in references) or merge_classes(
+        e.classes for e in predictions
+    )
+    if classes is None and stated is None:
+        raise SELDError("the events have no class names; pass `classes`")
+    names = chosen_classes(classes, stated, owner="the table of events")
+    references = [events.with_classes(names) for events in references]
+    predictions = [events.with_classes(names) for events in predictions]
 
     ends = [truth.frame.max(initial=0) for truth in references]
     lengths = np.broadcast_to(ends if label_frames is None else label_frames, len(references))
