@@ -1,81 +1,60 @@
 """The distances in label files, and the unit that they are in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
 
-from keras_seld.utils.errors import SELDError, warn
+from keras_seld.labels.formats import FAR_METRES
+from keras_seld.utils.errors import SELDError
 from keras_seld.utils.tables import Table
 
 DistanceUnit = Literal["m", "cm"]
 
-_FAR_METRES = 20  # few sources are as far away as this in metres, or as near in centimetres
-_STATED: dict[str, DistanceUnit] = {"stated cm": "cm", "stated m": "m"}
-_BY_CONVENTION: dict[str, DistanceUnit] = {"metres": "m", "distance": "cm"}
+_PER_METRE = {"m": 1, "cm": 100}
+_STATED_UNITS = {"distance_cm": "cm", "distance_m": "m"}
+_USUAL_UNITS = {"distance": "cm", "dist": "m"}
 
 
-class FolderDistances:
-    """Reads the distances of one folder's tables. If one puts the unit in doubt, it is in all.
-
-    Args:
-        tables: Each with the positions of its columns.
-        unit: Settles such a doubt. A header that states a unit leaves none.
-        need_unit: Whether an unsettled doubt is an error. Otherwise the distances are unknown.
-        insist: Whether `unit` holds even where nothing is in doubt.
-    """
-
-    def __init__(
-        self,
-        tables: Sequence[tuple[Table, Mapping[str, int]]],
-        unit: DistanceUnit | None,
-        *,
-        need_unit: bool,
-        insist: bool,
-    ) -> None:
-        if unit not in (None, "m", "cm"):
-            raise SELDError(f"the distance unit must be m or cm, not {unit!r}")
-        self._unit, self._need_unit = unit, need_unit
-        self._doubt = next(filter(None, (_doubt(*table) for table in tables)), None)
-        self._settled = bool(self._doubt) or insist
-        expected = {_BY_CONVENTION.get(_column(columns) or "") for _, columns in tables}
-        if unit and not self._settled and expected - {None, unit}:
-            warn(
-                f"{tables[0][0].path.parent}: the distances fit the unit of their form, so {unit} "
-                f"is not applied to them; to override that, name their column distance_{unit}"
-            )
-
-    def metres(self, table: Table, columns: Mapping[str, int]) -> np.ndarray:
-        """NaN where there is none."""
-        unknown = np.full(len(table), np.nan)
-        if (name := _column(columns)) is None:
-            return unknown
-        values = table.numbers(columns[name], blank=0)
-        unit = _STATED.get(name) or (self._unit if self._settled else None)
-        if unit is None and self._doubt:
-            if self._need_unit:
-                raise SELDError(
-                    f"{self._doubt}; say which unit they have with --distance-unit m or cm"
-                )
-            return unknown
-        per_metre = 100 if (unit or _BY_CONVENTION[name]) == "cm" else 1
-        return np.where(values > 0, values / per_metre, unknown)
+def check_unit(unit: str | None) -> None:
+    """Refuse what is not a `DistanceUnit` or None."""
+    if unit is not None and unit not in _PER_METRE:
+        raise SELDError(f"`distance_unit` must be m or cm, not {unit!r}")
 
 
-def _column(columns: Mapping[str, int]) -> str | None:
-    return next((name for name in (*_STATED, *_BY_CONVENTION) if name in columns), None)
+def usual_unit(columns: Mapping[str, int]) -> str | None:
+    """The unit by convention, if the table has distances and its header states no unit."""
+    return _USUAL_UNITS.get(_column_name(columns))
 
 
-def _doubt(table: Table, columns: Mapping[str, int]) -> str | None:
-    if (name := _column(columns)) not in _BY_CONVENTION:
+def unit_conflict(table: Table, columns: Mapping[str, int]) -> str | None:
+    """A message, if the size of the distances contradicts their usual unit."""
+    if (unit := usual_unit(columns)) is None:
         return None
-    try:
-        values = table.numbers(columns[name], blank=0)
-    except SELDError:  # which is reported when the file is read
-        return None
+    values = table.numbers(columns[_column_name(columns)], blank=0)
     if not (values > 0).any():
         return None
-    typical, expected = np.median(values[values > 0]), _BY_CONVENTION[name]
-    if (typical >= _FAR_METRES) == (expected == "cm"):
+    typical = np.median(values[values > 0])
+    if (typical >= FAR_METRES) == (unit == "cm"):
         return None
-    return f"{table.path}: the distances should be in {expected}, but are around {typical:g}"
+    return (
+        f"{table.path}: the distances should be in {unit}, but are around {typical:g}; "
+        'say which unit they have with `distance_unit="m"` or `distance_unit="cm"`'
+    )
+
+
+def read_metres(
+    table: Table, columns: Mapping[str, int], unit: DistanceUnit | Literal["unknown"] | None
+) -> np.ndarray:
+    """The distances, with NaN where there is none. `unit` takes the place of the usual one."""
+    name = _column_name(columns)
+    actual = _STATED_UNITS.get(name) or unit or usual_unit(columns)
+    if not name or actual not in _PER_METRE:
+        return np.full(len(table), np.nan)
+    values = table.numbers(columns[name], blank=0)
+    table.require(values >= 0, columns[name], "distance {} is negative; write 0 if it is not known")
+    return np.where(values > 0, values / _PER_METRE[actual], np.nan)
+
+
+def _column_name(columns: Mapping[str, int]) -> str:
+    return next((name for name in _STATED_UNITS | _USUAL_UNITS if name in columns), "")

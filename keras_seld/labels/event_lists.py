@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_seld.labels.classes import Classes, chosen_classes
+from keras_seld.labels.classes import Classes
 from keras_seld.labels.events import Events
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import SELDError
@@ -19,16 +19,29 @@ _HEADER = ("class", "onset", "offset", "azimuth", "elevation", "confidence", "di
 def write_event_list(
     path: PathLike, events: Events, classes: Classes | None = None, *, overwrite: bool = False
 ) -> None:
-    """Write each unbroken run of one source as a row, with its mean values.
+    """Write a list for people: each unbroken run of one source is a row, with its mean values.
 
-    A path that ends in `.txt` gets Audacity labels, and any other gets CSV with a header.
+    Args:
+        path: The file to write. One that ends in `.txt` gets a label track for Audacity. Any
+            other gets CSV with a header, which `read_labels` can read.
+        events: The `Events` of one recording.
+        classes: The class names, or their count. Defaults to the events' own.
+        overwrite: Whether an existing file may be replaced. Defaults to `False`.
+
+    Raises:
+        SELDError: If the file exists, or the classes have no names.
+
+    Example:
+        >>> events = keras_seld.Events.from_polar([3, 4], 0, 0, 90, 0, classes=["dog"])
+        >>> keras_seld.write_event_list("events.csv", events)
+        >>> print(open("events.csv").read().strip())
+        class,onset,offset,azimuth,elevation,confidence
+        dog,0.3,0.5,90,0,1.0
     """
-    path, names = Path(path), events.classes
-    if classes is not None:
-        names = chosen_classes(classes, names, owner="the table of events")
-    if names is None:
+    path = Path(path)
+    events = events if classes is None else events.with_classes(classes)
+    if (names := events.classes) is None:
         raise SELDError("the events have no class names; pass `classes`")
-    events = events.with_classes(names)
     refuse_to_replace([path], overwrite=overwrite)
     columns = len(_HEADER) - (not np.isfinite(events.distance_metres).any())
     rows = sorted(_runs(events, names), key=lambda run: run[1])

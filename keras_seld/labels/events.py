@@ -182,7 +182,7 @@ class Events:
         """
         return Events(**{name: getattr(self, name) for name in (*_COLUMNS, "classes")} | changes)
 
-    def with_classes(self, names: Classes) -> "Events":
+    def with_classes(self, names: Classes, *, owner: object = "the table of events") -> "Events":
         """Number the classes as another list does, matching names in any letter case.
 
         A table without names keeps its numbers, and gains these names. So does a table whose
@@ -190,6 +190,7 @@ class Events:
 
         Args:
             names: The class names in their new order, or a count.
+            owner: What an error calls the events, such as the path that they came from.
 
         Returns:
             A table of the same events whose `classes` are `names`.
@@ -207,7 +208,7 @@ class Events:
             return self
         if self.classes is None:
             return self.replace(classes=names)
-        positions = class_positions(self.classes, names, owner="the table of events")
+        positions = class_positions(self.classes, names, owner=owner)
         return self.replace(class_index=positions[self.class_index], classes=names)
 
     def on_the_horizon(self) -> "Events":

@@ -4,38 +4,56 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from keras_seld.labels.classes import Classes, class_key, class_names, find_classes
-from keras_seld.labels.distances import DistanceUnit, FolderDistances
+from keras_seld.labels.classes import (
+    LABEL_SUFFIXES,
+    Classes,
+    chosen_classes,
+    class_key,
+    find_classes,
+)
+from keras_seld.labels.distances import (
+    DistanceUnit,
+    check_unit,
+    read_metres,
+    unit_conflict,
+    usual_unit,
+)
 from keras_seld.labels.events import Events
 from keras_seld.labels.formats import (
-    OpenFormError,
-    form_columns,
-    form_names,
-    has_header,
+    COLUMN_SPELLINGS,
+    AmbiguousFormatError,
+    column_names,
+    format_columns,
     header_columns,
-    infer_form,
+    infer_format,
 )
-from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, MAX_CLASSES, MAX_LABEL_FRAMES
-from keras_seld.utils.errors import SELDError, listed
+from keras_seld.labels.rows import table_to_events
+from keras_seld.utils.errors import SELDError, warn
 from keras_seld.utils.files import PathLike, atomic_output, find_files, refuse_to_replace
-from keras_seld.utils.geometry import to_cartesian
-from keras_seld.utils.tables import Table, is_number, read_table
+from keras_seld.utils.tables import Table, read_table
 
-MAX_ROWS = 20_000_000
 EVENT_LIST_SUFFIX = ".events.csv"
 """Ends the name of the list for people that `predict` may write beside a label file."""
 
 
+class _LabelTable(NamedTuple):
+    table: Table
+    columns: dict[str, int]
+    unit_conflict: str | None
+
+
 def find_label_files(folder: Path) -> list[Path]:
     """The label files at any depth of a folder."""
-    files = find_files(folder, {".csv", ".tsv"})
+    files = find_files(folder, LABEL_SUFFIXES)
     return [path for path in files if not path.name.endswith(EVENT_LIST_SUFFIX)]
 
 
 def fold_number(name: str) -> int | None:
+    """The fold that a name such as `fold3_room21_mix001` starts with."""
     match = re.match(r"fold(\d+)", name, re.IGNORECASE)
     return int(match[1]) if match else None
 
@@ -47,28 +65,47 @@ def read_labels(
     label_format: str | None = None,
     distance_unit: DistanceUnit | None = None,
 ) -> Events:
-    """Read a label or prediction file in any of the forms of docs/formats.md.
+    """Read a label or prediction file in any of the formats of docs/labels.md.
 
     Args:
-        path: A delimited text file.
-        classes: Names or a count, to look names up in and to check numbers against. By default,
-            those of a `classes.txt` in or above the file's folder.
-        label_format: The form of a file with that many columns and no header. By default its
-            values decide.
-        distance_unit: "m" or "cm", unless a header states it. By default that of the form; but
-            distances whose size contradicts that are read as unknown.
+        path: A file of delimited text.
+        classes: The class names, or their count. Defaults to those of the `classes.txt` that
+            belongs to the file. If that has the given names in another order, the file is read
+            by it, and the events are renumbered.
+        label_format: The format of a file that has no header and that many columns, such as
+            `"polar-distance"`. By default, the values decide.
+        distance_unit: `"m"` or `"cm"`, unless a header states the unit. Defaults to that of the
+            format; distances whose size contradicts it are read as unknown, with a warning.
+
+    Returns:
+        The `Events`, with the class names if any are known.
+
+    Raises:
+        SELDError: If a row cannot be read, or the columns could be those of two formats.
+
+    Example:
+        >>> events = keras_seld.read_labels("recording.csv")
+        >>> events.classes
+        ('low', 'high')
+        >>> events.frame[:4]
+        array([0, 1, 2, 3])
     """
-    names = find_classes(Path(path)) if classes is None else class_names(classes)
-    result = read_label_files(
-        [Path(path)],
-        classes=names,
-        label_format=label_format,
-        distance_unit=distance_unit,
-        insist=True,
-    )[Path(path)]
-    if isinstance(result, SELDError):
-        raise result
-    return result
+    path = Path(path)
+    check_unit(distance_unit)
+    own = names = find_classes(path)
+    if classes is not None:
+        names = chosen_classes(classes, own, owner=path)
+        own = own if own and _numbered_differently(own, names) else names
+    tables, errors = _parse_tables([path], label_format)
+    if errors:
+        raise errors[path]
+    events = Events(classes=own)
+    for table, columns, conflict in tables:
+        if conflict and not distance_unit:
+            warn(f"{conflict}; until then they are read as unknown")
+        metres = read_metres(table, columns, distance_unit or ("unknown" if conflict else None))
+        events = table_to_events(table, columns, own, metres)
+    return events.with_classes(names) if names else events
 
 
 def read_label_files(
@@ -78,26 +115,35 @@ def read_label_files(
     label_format: str | None = None,
     distance_unit: DistanceUnit | None = None,
     need_unit: bool = False,
-    insist: bool = False,
 ) -> dict[Path, Events | SELDError]:
-    """Each file's events, or what is wrong with it. The form is decided once for a folder.
+    """Each file's events, or what is wrong with it. The format is decided once for a folder.
 
-    `FolderDistances` explains the last three arguments.
+    `distance_unit` applies to the folders in which some distances contradict their usual unit.
+    Without it, their distances are unknown or, with `need_unit`, an error.
     """
+    check_unit(distance_unit)
     results: dict[Path, Events | SELDError] = {}
     folders = defaultdict(list)
     for path in paths:
         folders[path.parent].append(path)
-    for files in folders.values():
-        tables, faults = _understand(files, label_format)
-        results |= dict.fromkeys(files, Events(classes=classes)) | faults
-        distances = FolderDistances(tables, distance_unit, need_unit=need_unit, insist=insist)
-        for table, columns in tables:
+    for folder, files in folders.items():
+        tables, errors = _parse_tables(files, label_format)
+        results |= dict.fromkeys(files, Events(classes=classes)) | errors
+        conflict = next((t.unit_conflict for t in tables if t.unit_conflict), None)
+        unit: DistanceUnit | Literal["unknown"] | None = None
+        if conflict:
+            unit = distance_unit or "unknown"
+        elif distance_unit and {usual_unit(t.columns) for t in tables} - {None, distance_unit}:
+            warn(
+                f"{folder}: the distances fit the unit of their format, so {distance_unit} is not "
+                f"applied to them; to override that, name their column distance_{distance_unit}"
+            )
+        for table, columns, _ in tables:
             try:
-                metres = distances.metres(table, columns)
-                results[table.path] = _to_events(table, columns, classes, metres).replace(
-                    classes=classes
-                )
+                if need_unit and unit == "unknown" and usual_unit(columns):
+                    raise SELDError(conflict)
+                metres = read_metres(table, columns, unit)
+                results[table.path] = table_to_events(table, columns, classes, metres)
             except SELDError as error:
                 results[table.path] = error
     return results
@@ -105,136 +151,98 @@ def read_label_files(
 
 def has_label_form(path: Path) -> bool:
     """Whether a file is empty or has the columns of labels, whatever its values are."""
-    fault = _understand([path], None)[1].get(path)
-    return fault is None or isinstance(fault, OpenFormError)
-
-
-def _understand(
-    files: Sequence[Path], label_format: str | None
-) -> tuple[list[tuple[Table, dict[str, int]]], dict[Path, SELDError]]:
-    """Those of a folder's files that are not empty, with their columns; and what is wrong."""
-    understood, faults = [], {}
-    alike: dict[int, list[Table]] = defaultdict(list)
-    for path in files:
-        try:
-            table = read_table(path)
-            if has_header(table):
-                understood.append((table, header_columns(table)))
-            elif len(table):
-                for column in range(2, table.usual_width):
-                    table.numbers(column)  # so that one bad file does not fail the others
-                alike[table.usual_width].append(table)
-        except SELDError as error:
-            faults[path] = error
-    for width, tables in alike.items():
-        form = label_format if label_format and len(form_names(label_format)) == width else None
-        for table in tables:
-            try:
-                form = form or infer_form(tables)
-                understood.append((table, form_columns(table, form)))
-            except SELDError as error:
-                faults[table.path] = error
-    return understood, faults
+    error = _parse_tables([path], None)[1].get(path)
+    return error is None or isinstance(error, AmbiguousFormatError)
 
 
 def write_labels(
-    path: PathLike, events: Events, *, label_format: str = "polar", overwrite: bool = False
+    path: PathLike, events: Events, *, label_format: str | None = None, overwrite: bool = False
 ) -> None:
-    """Write events as a DCASE file without a header, with angles to a hundredth of a degree."""
-    refuse_to_replace([Path(path)], overwrite=overwrite)
-    metres = np.nan_to_num(events.distance_metres)
+    """Write events as a DCASE file: a row for each source in each frame, and no header.
+
+    Classes are written as numbers. If a `classes.txt` belongs to the place of the file, named
+    events are renumbered to follow it. None is written.
+
+    Args:
+        path: The file to write.
+        events: The `Events` of one recording.
+        label_format: A format of docs/labels.md. Defaults to `"polar-distance"` if any distance
+            is known, and else to `"polar"`. Angles are written to a hundredth of a degree, but in
+            whole degrees in `"submission"` and `"submission-distance"`.
+        overwrite: Whether an existing file may be replaced. Defaults to `False`.
+
+    Raises:
+        SELDError: If the file exists, or if its `classes.txt` lacks one of the events' classes.
+
+    Example:
+        >>> events = keras_seld.Events.from_polar([7], 1, 0, 89.6, -10.2)
+        >>> keras_seld.write_labels("out/a.csv", events, label_format="submission")
+        >>> print(open("out/a.csv").read().strip())
+        7,1,90,-10
+    """
+    path = Path(path)
+    refuse_to_replace([path], overwrite=overwrite)
+    if events.classes and (stated := find_classes(path, within=path.parent, predicted=True)):
+        try:
+            events = events.with_classes(stated)
+        except SELDError as error:
+            raise SELDError(
+                f"{path} would be read by the classes.txt of its folder or dataset, but {error}; "
+                "add them there, or write to another folder"
+            ) from None
+    known = np.isfinite(events.distance_metres)
+    label_format = label_format or ("polar-distance" if known.any() else "polar")
+    decimals = 0 if label_format.startswith("submission") else 2
+    centimetres = np.where(known, 100 * events.distance_metres, 0).round()
     values = {
         "frame": events.frame,
-        "class": events.class_index,
+        "class index": events.class_index,
         "source": events.source,
-        "azimuth": events.azimuth_degrees.round(2) + 0.0,
-        "elevation": events.elevation_degrees.round(2) + 0.0,
-        "distance": (100 * metres).round(),
-        "metres": metres.round(2),
-        **dict(zip("xyz", events.direction.T.round(6) + 0.0, strict=True)),
+        "azimuth": events.azimuth_degrees.round(decimals),
+        "elevation": events.elevation_degrees.round(decimals),
+        "distance": centimetres,
+        "dist": centimetres / 100,
+        **dict(zip("xyz", events.direction.T.round(6), strict=True)),
     }
-    rows = np.column_stack([values[name] for name in form_names(label_format)])
-    with atomic_output(Path(path)) as draft:
-        np.savetxt(draft, rows, fmt="%.10g", delimiter=",")
+    rows = np.column_stack([values[name] for name in column_names(label_format)])
+    with atomic_output(path) as draft:
+        np.savetxt(draft, rows + 0.0, fmt="%.10g", delimiter=",")  # adding 0 turns -0 into 0
 
 
-def _to_events(
-    table: Table, columns: dict[str, int], classes: Sequence[str] | None, metres: np.ndarray
-) -> Events:
-    values = {
-        "class_index": _class_indexes(table, columns["class"], classes),
-        "direction": _directions(table, columns),
-        "distance_metres": metres,
-    }
-    if "confidence" in columns:
-        values["confidence"] = table.numbers(columns["confidence"], blank=1.0)
-    if "frame" not in columns:
-        return _spread_over_frames(table, columns, values)
-    if "source" in columns:
-        values["source"] = _indexes(table, columns["source"], "source", 2**31)
-    return Events(_indexes(table, columns["frame"], "frame", MAX_LABEL_FRAMES), **values)
+def _numbered_differently(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Whether a name stands in both lists, at different positions."""
+    positions = {class_key(name): index for index, name in enumerate(second)}
+    return any(positions.get(class_key(name), index) != index for index, name in enumerate(first))
 
 
-def _indexes(table: Table, column: int, name: str, limit: int) -> np.ndarray:
-    values = table.numbers(column)
-    table.require(values == np.round(values), column, f"{name} {{}} is not a whole number")
-    table.require(
-        (values >= 0) & (values < limit), column, f"{name} {{}} is outside 0 to {limit - 1}"
-    )
-    return values.astype(np.int64)
-
-
-def _class_indexes(table: Table, column: int, classes: Sequence[str] | None) -> np.ndarray:
-    cells = set() if table.only_numbers else set(table.columns[column])
-    positions = (
-        {class_key(name): index for index, name in enumerate(classes or ())} if cells else {}
-    )
-    named = table.header and all(class_key(cell) in positions for cell in cells)
-    if not named and all(map(is_number, cells)):
-        return _indexes(table, column, "class", len(classes) if classes else MAX_CLASSES)
-    indexes = np.array([positions.get(class_key(text), -1) for text in table.texts(column)], int)
-    known = listed(classes, most=15) if classes else "unknown: there is no classes.txt"
-    if 2 * sum(map(is_number, cells)) > len(cells):
-        table.numbers(column)  # mostly numbers: point at the cell that is not one
-    table.require(indexes >= 0, column, f"'{{}}' is not a class; the classes are {known}")
-    return indexes
-
-
-def _directions(table: Table, columns: dict[str, int]) -> np.ndarray:
-    if "azimuth" not in columns:
-        vectors = np.column_stack([table.numbers(columns[axis]) for axis in "xyz"])
-        lengths = np.linalg.norm(vectors, axis=1)
-        table.require(lengths > 0, columns["x"], "x, y and z are all 0: no direction")
-        return vectors
-    azimuth, elevation = table.numbers(columns["azimuth"]), table.numbers(columns["elevation"])
-    table.require(np.abs(azimuth) <= 360, columns["azimuth"], "azimuth {} is outside ±360")
-    table.require(
-        np.abs(elevation) <= 90,
-        columns["elevation"],
-        "elevation {} is outside ±90; are azimuth and elevation swapped?",
-    )
-    return to_cartesian((azimuth + 180) % 360 - 180, elevation)
-
-
-def _spread_over_frames(
-    table: Table, columns: dict[str, int], values: dict[str, np.ndarray]
-) -> Events:
-    """Turn rows with an onset and an offset into one row for each frame that they touch."""
-    onset, offset = table.numbers(columns["onset"]), table.numbers(columns["offset"])
-    longest = MAX_LABEL_FRAMES // LABEL_FRAMES_PER_SECOND
-    table.require(onset >= 0, columns["onset"], "onset {} is negative")
-    table.require(offset >= onset, columns["offset"], "offset {} is before the onset")
-    table.require(offset <= longest, columns["offset"], f"offset {{}} is beyond {longest} s")
-    first = np.floor(onset * LABEL_FRAMES_PER_SECOND + 1e-6).astype(np.int64)
-    lengths = np.maximum(np.ceil(offset * LABEL_FRAMES_PER_SECOND - 1e-6).astype(int) - first, 1)
-    table.require(
-        lengths.cumsum() <= MAX_ROWS, columns["offset"], f"more than {MAX_ROWS} frames of events"
-    )
-    order = np.lexsort([*values["direction"].T, lengths, values["class_index"], first])
-    rows = np.repeat(order, lengths[order])
-    starts = np.repeat(lengths[order].cumsum() - lengths[order], lengths[order])
-    return Events(
-        frame=first[rows] + np.arange(len(rows)) - starts,
-        source=np.argsort(order)[rows],
-        **{name: column[rows] for name, column in values.items()},
-    )
+def _parse_tables(
+    files: Sequence[Path], label_format: str | None
+) -> tuple[list[_LabelTable], dict[Path, SELDError]]:
+    """Those of a folder's files that are not empty, with their columns; and what is wrong."""
+    formats = {len(column_names(label_format)): label_format} if label_format else {}
+    tables, errors = [], {}
+    by_width: dict[int, list[Table]] = defaultdict(list)
+    for path in files:
+        try:
+            table = read_table(path, COLUMN_SPELLINGS)
+            if not table.header and len(table):
+                for column in range(2, table.usual_width):
+                    table.numbers(column)  # so that one bad file does not fail the others
+                by_width[table.usual_width].append(table)
+            if table.header or len(table):
+                tables.append(table)
+        except SELDError as error:
+            errors[path] = error
+    parsed = []
+    for table in tables:
+        try:
+            if table.header:
+                columns = header_columns(table)
+            else:
+                if (width := table.usual_width) not in formats:
+                    formats[width] = infer_format(by_width[width])
+                columns = format_columns(table, formats[width])
+            parsed.append(_LabelTable(table, columns, unit_conflict(table, columns)))
+        except SELDError as error:
+            errors[table.path] = error
+    return parsed, errors

@@ -12,9 +12,14 @@ from keras_seld.labels.events import Events
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.geometry import angle_degrees
 
-Metric = Literal["dcase2022", "dcase2024"]
+Metric = Literal["whole", "dcase2022", "dcase2024"]
+"""`"whole"` counts as 2022 does, but to the end of a recording, not of its references."""
 
-SEGMENT_FRAMES: dict[Metric, int] = {"dcase2022": LABEL_FRAMES_PER_SECOND, "dcase2024": 1}
+SEGMENT_FRAMES: dict[Metric, int] = {
+    "whole": LABEL_FRAMES_PER_SECOND,
+    "dcase2022": LABEL_FRAMES_PER_SECOND,
+    "dcase2024": 1,
+}
 HIT_DEGREES = 20.0
 HIT_RELATIVE_DISTANCE = 1.0
 
@@ -43,6 +48,7 @@ class Tally:
     counts: np.ndarray
 
     def where(self, rows: np.ndarray) -> "Tally":
+        """The rows that a mask selects."""
         return Tally(self.segment[rows], self.class_index[rows], self.counts[rows])
 
     def with_class(self, index: int, other: "Tally") -> "Tally":
@@ -66,9 +72,7 @@ class Tally:
         return float(np.maximum(np.bincount(segment, extra), np.bincount(segment, missed)).sum())
 
 
-def tally(
-    reference: Events, predicted: Events, classes: int, metric: Metric = "dcase2022"
-) -> Tally:
+def tally(reference: Events, predicted: Events, classes: int, metric: Metric = "whole") -> Tally:
     """Compare the events of one recording."""
     truth, guess = (_Cells(e, classes, SEGMENT_FRAMES[metric]) for e in (reference, predicted))
     keys = np.union1d(truth.segment_key, guess.segment_key)

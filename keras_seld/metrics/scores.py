@@ -1,33 +1,67 @@
 """From counts to scores: macro, micro, per class, and with jackknife intervals."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from keras_seld.labels.classes import Classes, chosen_classes, merge_classes
-from keras_seld.labels.events import Events
+from keras_seld.labels.classes import (
+    Classes,
+    are_numbered,
+    chosen_classes,
+    class_names,
+    merge_classes,
+)
+from keras_seld.labels.events import Events, require_one_numbering
 from keras_seld.metrics.counts import SEGMENT_FRAMES, Count, Metric, tally
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import SELDError, listed
 
 Average = Literal["macro", "micro"]
 
-_TITLES = {
-    "error_rate": ("error rate", "{:.3f}"),
-    "f_score": ("F-score", "{:.1%}"),
-    "localization_error": ("localization error", "{:.1f}°"),
-    "localization_recall": ("localization recall", "{:.1%}"),
-    "relative_distance_error": ("rel. distance error", "{:.3f}"),
-    "seld_score": ("SELD score", "{:.3f}"),
+
+class _Measure(NamedTuple):
+    title: str
+    style: str
+    highest: float
+
+
+_MEASURES = {
+    "error_rate": _Measure("error rate", "{:.3f}", math.inf),
+    "f_score": _Measure("F-score", "{:.1%}", 1),
+    "localization_error": _Measure("localization error", "{:.1f}°", 180),
+    "localization_recall": _Measure("localization recall", "{:.1%}", 1),
+    "relative_distance_error": _Measure("rel. distance error", "{:.3f}", math.inf),
+    "seld_score": _Measure("SELD score", "{:.3f}", math.inf),
 }
 
 
 @dataclass(frozen=True)
 class ClassScores:
-    """The scores of one class. What is counted is sources in segments, or in 2024 in frames."""
+    """The scores of one class, as `Scores.per_class` holds them.
+
+    What is counted is sources in one-second segments or, for `"dcase2024"`, in label frames.
+
+    Attributes:
+        references: How many sources the references have.
+        f_score: The location-dependent F-score, from 0 to 1.
+        precision: The fraction of the predicted sources that are hits.
+        recall: The fraction of the reference sources that are hits.
+        localization_error: The mean angle between paired sources, in degrees; 180 without pairs.
+        localization_recall: The fraction of the reference sources that are paired, at any angle.
+        relative_distance_error: The mean of |predicted - true| / true over the pairs, or `None`
+            if no pair has two distances.
+        seld_score: The SELD score of this class, with the error rate of all classes.
+        false_alarms_per_hour: The predicted sources beyond those of the references, for each hour
+            that was scored.
+
+    Example:
+        >>> events = keras_seld.read_labels("recording.csv")
+        >>> keras_seld.score(events, events[:0]).per_class["low"].recall
+        0.0
+    """
 
     references: int
     f_score: float
@@ -42,13 +76,30 @@ class ClassScores:
 
 @dataclass(frozen=True)
 class Scores:
-    """Fractions, but for the localization error in degrees. `print` shows them as a table.
+    """The result of `score` and `evaluate`. Printing it shows a table.
 
     Attributes:
-        relative_distance_error: None if no pair of sources has two distances.
-        intervals: If asked for, the 95 % jackknife interval of each score.
-        unscored_predictions: Predicted rows after the last scored segment of their recording.
-        absent_classes: Classes with no reference. They count as failed in a macro mean.
+        error_rate: The errors for each reference source, from 0 upwards. Lower is better.
+        f_score: The location-dependent F-score, from 0 to 1.
+        localization_error: The mean angle between paired sources, in degrees.
+        localization_recall: The fraction of the reference sources that are paired, at any angle.
+        relative_distance_error: The mean of |predicted - true| / true over the pairs, or `None`
+            if no pair has two distances.
+        seld_score: The mean of the metric's errors; 0 is perfect.
+        metric: The rule that was followed: `"whole"`, `"dcase2022"` or `"dcase2024"`.
+        average: `"macro"` or `"micro"`.
+        recordings: How many recordings were scored.
+        per_class: The `ClassScores` of each class, by its name.
+        intervals: The 95 % jackknife interval of each score by its name, if that was asked for.
+        unscored_predictions: How many predicted rows lie after the last scored segment of their
+            recording. By default there are none.
+        absent_classes: The classes with no reference. They count as failed in a macro mean.
+
+    Example:
+        >>> events = keras_seld.read_labels("recording.csv")
+        >>> scores = keras_seld.score(events, events)
+        >>> scores.f_score, scores.error_rate
+        (1.0, 0.0)
     """
 
     error_rate: float
@@ -66,6 +117,16 @@ class Scores:
     absent_classes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
+        """Convert the scores to plain values, which JSON can hold.
+
+        Returns:
+            The attributes by name, with a dict for each class.
+
+        Example:
+            >>> events = keras_seld.read_labels("recording.csv")
+            >>> keras_seld.score(events, events).to_dict()["per_class"]["low"]["f_score"]
+            1.0
+        """
         return asdict(self)
 
     def __str__(self) -> str:
@@ -80,11 +141,12 @@ class Scores:
             f"{s.false_alarms_per_hour:14.0f}"
             for name, s in self.per_class.items()
         ]
+        rule = "every prediction counted" if self.metric == "whole" else self.metric
         lines += [
             "",
-            f"{self.average.capitalize()} average, {self.recordings} recording(s), {self.metric}:",
+            f"{self.average.capitalize()} average, {self.recordings} recording(s), {rule}:",
         ]
-        for key, (title, style) in _TITLES.items():
+        for key, (title, style, _) in _MEASURES.items():
             if getattr(self, key) is None:
                 continue
             lines.append(f"  {title:20}{style.format(getattr(self, key)):>7}")
@@ -94,8 +156,8 @@ class Scores:
             lines.append(f"Not in the references: {listed(self.absent_classes)}.")
         if self.unscored_predictions:
             lines.append(
-                f"{self.unscored_predictions} predicted rows lie after the last reference "
-                "segment of their recording; the official rules do not score them."
+                f"{self.unscored_predictions} predicted rows lie after the last scored "
+                "segment of their recording, and cost nothing."
             )
         return "\n".join(lines)
 
@@ -105,47 +167,105 @@ def score(
     predicted: Events | Sequence[Events],
     *,
     classes: Classes | None = None,
-    metric: Metric = "dcase2022",
+    metric: Metric = "whole",
     average: Average = "macro",
     intervals: bool = False,
     label_frames: int | Sequence[int] | None = None,
 ) -> Scores:
-    """Score predictions by the official rules of a DCASE challenge.
+    """Score predicted events against the true ones, matching their classes by name.
 
     Args:
-        reference: The true events of one recording, or of each of several.
-        predicted: Likewise, in the same order.
+        reference: The true `Events` of one recording, or a list with those of several.
+        predicted: The predicted `Events` of the same recordings, in the same order.
         classes: The names or the count of all classes, including those that do not occur.
-        metric: "dcase2022", which 2023 kept; or "dcase2024", by frames and with distances.
-        average: "macro" weighs classes alike; "micro" weighs events alike.
-        intervals: Whether to add 95 % intervals, by leaving out one recording at a time.
-        label_frames: The length of each recording, to score all of it. By default scoring
-            stops with the last reference, as the official scorer does.
+            Defaults to the names of the references, or else those of the predictions.
+        metric: The default, `"whole"`, has the metrics of DCASE 2022 and counts every prediction.
+            `"dcase2022"` is the official rule of 2022 and 2023, which stops with a recording's
+            last reference. `"dcase2024"` is that of 2024, by frames and with distances.
+        average: The default, `"macro"`, weighs classes alike; `"micro"` weighs events alike.
+        intervals: Whether to add 95 % intervals, by leaving out one recording at a time. Defaults
+            to `False`.
+        label_frames: The length of each recording in frames of 100 ms, or one for all. Exactly
+            that much is then scored, under any metric. By default, the metric decides.
+
+    Returns:
+        The `Scores`.
+
+    Raises:
+        SELDError: If the classes are not known or do not match, if the lists differ in length,
+            or if `"dcase2024"` lacks distances.
+
+    Example:
+        >>> truth = keras_seld.Events.from_polar([0, 1], 0, 0, 90, 0, classes=["dog", "door"])
+        >>> found = keras_seld.Events.from_polar([0, 1], 1, 0, 80, 0, classes=["door", "dog"])
+        >>> dog = keras_seld.score(truth, found).per_class["dog"]
+        >>> dog.f_score, round(dog.localization_error)
+        (1.0, 10)
     """
     references = [reference] if isinstance(reference, Events) else list(reference)
     predictions = [predicted] if isinstance(predicted, Events) else list(predicted)
     if not references or len(references) != len(predictions):
         raise SELDError(f"{len(references)} references, but {len(predictions)} predictions")
-    if average not in ("macro", "micro"):
-        raise SELDError(f"average must be macro or micro, not {average!r}")
-    if metric not in SEGMENT_FRAMES:
-        raise SELDError(f"metric must be one of {listed(SEGMENT_FRAMES)}, not {metric!r}")
-    if metric == "dcase2024":
-        predictions = _with_distances(references, predictions)
-    stated = merge_classes(e.classes for e in references) or merge_classes(
-        e.classes for e in predictions
+    names = _common_classes(references, predictions, classes)
+    return score_recordings(
+        {
+            f"reference {number}": (
+                truth.with_classes(names, owner="a reference"),
+                guess.with_classes(names, owner="a prediction"),
+            )
+            for number, (truth, guess) in enumerate(zip(references, predictions, strict=True), 1)
+        },
+        names if classes is None else class_names(classes),
+        metric=metric,
+        average=average,
+        intervals=intervals,
+        label_frames=label_frames,
     )
+
+
+def _common_classes(
+    references: Sequence[Events], predictions: Sequence[Events], classes: Classes | None
+) -> tuple[str, ...]:
+    """The list by which both sides are numbered."""
+    if classes is not None and not are_numbered(given := class_names(classes)):
+        return given
+    everything = [*references, *predictions]
+    stated = merge_classes(events.classes for events in references)
+    if stated is None or are_numbered(stated):
+        stated = merge_classes(events.classes for events in everything)
     if classes is None and stated is None:
         raise SELDError("the events have no class names; pass `classes`")
     names = chosen_classes(classes, stated, owner="the table of events")
-    references = [events.with_classes(names) for events in references]
-    predictions = [events.with_classes(names) for events in predictions]
+    require_one_numbering(everything, names)
+    return names
 
-    ends = [truth.frame.max(initial=0) for truth in references]
-    lengths = np.broadcast_to(ends if label_frames is None else label_frames, len(references))
+
+def score_recordings(
+    recordings: Mapping[str, tuple[Events, Events]],
+    names: Sequence[str],
+    *,
+    metric: Metric,
+    average: Average,
+    intervals: bool,
+    label_frames: int | Sequence[int] | None = None,
+) -> Scores:
+    """Score pairs of references and predictions that number their classes as `names` does.
+
+    The keys say in errors which reference is meant.
+    """
+    if average not in ("macro", "micro"):
+        raise SELDError(f"`average` must be macro or micro, not {average!r}")
+    if metric not in SEGMENT_FRAMES:
+        raise SELDError(f"`metric` must be one of {listed(SEGMENT_FRAMES)}, not {metric!r}")
+    pairs = _with_distances(recordings) if metric == "dcase2024" else list(recordings.values())
+    if label_frames is None:
+        label_frames = [_scored_frames(truth, guess, metric) for truth, guess in pairs]
+    elif np.size(label_frames) not in (1, len(pairs)):
+        raise SELDError(f"{np.size(label_frames)} lengths, but {len(pairs)} recordings")
+    lengths = np.broadcast_to(label_frames, len(pairs))
     segments = -(-lengths // SEGMENT_FRAMES[metric])
     counts, errors, unscored = [], [], 0
-    for truth, guess, end in zip(references, predictions, segments, strict=True):
+    for (truth, guess), end in zip(pairs, segments, strict=True):
         whole = tally(truth, guess, len(names), metric)
         scored = whole.where(whole.segment < end)
         counts.append(scored.by_class(len(names)))
@@ -159,7 +279,7 @@ def score(
         **_plain(overall),
         metric=metric,
         average=average,
-        recordings=len(references),
+        recordings=len(pairs),
         per_class=_class_scores(names, total, sum(errors), metric, hours=hours),
         intervals=_jackknife(np.array(counts), np.array(errors), average, metric)
         if intervals
@@ -169,18 +289,24 @@ def score(
     )
 
 
-def _with_distances(references: list[Events], predictions: list[Events]) -> list[Events]:
+def _scored_frames(truth: Events, guess: Events, metric: Metric) -> int:
+    """The official rules take the last reference frame's index for the length."""
+    if metric == "whole":
+        return int(max(truth.frame.max(initial=-1), guess.frame.max(initial=-1))) + 1
+    return int(truth.frame.max(initial=0))
+
+
+def _with_distances(recordings: Mapping[str, tuple[Events, Events]]) -> list[tuple[Events, Events]]:
     """The official baseline predicts 0 m now and then, which reads as unknown, and is scored."""
-    for number, truth in enumerate(references, 1):
+    for name, (truth, _) in recordings.items():
         if np.isnan(truth.distance_metres).any():
-            raise SELDError(
-                f"dcase2024 needs a distance in every row, which reference {number} lacks"
-            )
-    metres = np.concatenate([guess.distance_metres for guess in predictions])
+            raise SELDError(f"dcase2024 needs a distance in every row, which {name} lacks")
+    metres = np.concatenate([guess.distance_metres for _, guess in recordings.values()])
     if len(metres) and np.isnan(metres).all():
         raise SELDError("dcase2024 needs distances, which the predictions lack")
     return [
-        guess.replace(distance_metres=np.nan_to_num(guess.distance_metres)) for guess in predictions
+        (truth, guess.replace(distance_metres=np.nan_to_num(guess.distance_metres)))
+        for truth, guess in recordings.values()
     ]
 
 
@@ -188,7 +314,7 @@ def averaged_scores(
     counts: np.ndarray,
     errors: np.ndarray | float,
     average: Average = "macro",
-    metric: Metric = "dcase2022",
+    metric: Metric = "whole",
 ) -> dict[str, np.ndarray]:
     """The scores (...) from counts (..., classes, counts) and error numerators (...)."""
     pooled = counts if average == "macro" else counts.sum(axis=-2, keepdims=True)
@@ -205,15 +331,15 @@ def _scores(
     pairs = hits + misplaced
     error_rate = (errors / np.maximum(references.sum(axis=-1), 1))[..., None]
     f_score = _ratio(hits, pairs + (false_alarms + misses) / 2)
-    error = np.where(pairs > 0, _ratio(degrees, pairs), 180.0 if metric == "dcase2022" else np.nan)
+    error = np.where(pairs > 0, _ratio(degrees, pairs), np.nan if metric == "dcase2024" else 180.0)
     recall = _ratio(pairs, pairs + misses)
     distance = np.where(ranged > 0, _ratio(relative, ranged), np.nan)
-    if metric == "dcase2022":
-        seld_score = (error_rate + (1 - f_score) + error / 180 + (1 - recall)) / 4
-    else:
+    if metric == "dcase2024":
         seld_score = _known_mean(np.stack([1 - f_score, error / 180, distance], axis=-1))
+    else:
+        seld_score = (error_rate + (1 - f_score) + error / 180 + (1 - recall)) / 4
     values = (error_rate, f_score, error, recall, distance, seld_score)
-    return dict(zip(_TITLES, values, strict=True))
+    return dict(zip(_MEASURES, values, strict=True))
 
 
 def _known_mean(values: np.ndarray) -> np.ndarray:
@@ -261,7 +387,8 @@ def _jackknife(
         centre = n * whole[key] - (n - 1) * values.mean()
         reach = stdtrit(n - 1, 0.975) * math.sqrt((n - 1) * values.var())
         if np.isfinite(centre):
-            intervals[key] = (float(centre - reach), float(centre + reach))
+            low, high = np.clip([centre - reach, centre + reach], 0, _MEASURES[key].highest)
+            intervals[key] = (float(low), float(high))
     return intervals
 
 

@@ -6,19 +6,27 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
-from itertools import islice, zip_longest
+from itertools import islice, takewhile, zip_longest
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeAlias
 
 import numpy as np
 
 from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.files import read_text
 
+Spellings: TypeAlias = Mapping[str, Iterable[str]]
+"""For each column, the titles that it may have, in lower-case letters only."""
+
+ANGLE_SPELLINGS = {
+    "azimuth": ("azimuth", "azi", "az"),
+    "elevation": ("elevation", "elev", "ele", "el"),
+}
+
 _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _UNIT = re.compile(r"[\s_(\[]+(in[\s_]+)?(s|secs?|seconds|degs?|degrees|°)[)\]]?$")
 _PLAIN_NUMBER = str.maketrans({",": ".", "\u2212": "-", "°": ""})
+_THOUSANDS = re.compile(r"\s*[1-9]\d{0,2},\d{3}\s*")
 _MOST_TITLE_LINES = 50
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -26,138 +34,141 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 class Table:
     """The cells of a file, by column, with the line on which each row stands.
 
+    A column holds text, or floats if the whole file is plain numbers.
+
     Attributes:
+        header: The title of each column; empty if there is no header.
         width: How many columns there are.
         usual_width: How many cells most rows have.
     """
-
-    only_numbers = False
 
     def __init__(
         self,
         path: Path,
         header: Sequence[str],
-        columns: Sequence[Sequence[str]],
+        columns: Sequence[Sequence[str] | np.ndarray],
         lines: Sequence[int],
     ) -> None:
-        self.path, self.header, self.columns, self.lines = path, header, columns, lines
+        self.path, self.header, self.lines = path, header, lines
+        self._columns = columns
+        self._floats = {i: c for i, c in enumerate(columns) if isinstance(c, np.ndarray)}
         self.width = len(columns)
-        self.usual_width = sum(2 * column.count("") < len(lines) for column in columns)
-        self._parsed: dict[int, np.ndarray] = {}
+        self.usual_width = sum(
+            isinstance(column, np.ndarray) or 2 * column.count("") < len(lines)
+            for column in columns
+        )
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def fail(self, row: int, cause: str) -> NoReturn:
+        """Raise an error that names the file and the row's line."""
         raise SELDError(f"{self.path}, line {self.lines[row]}: {cause}")
 
     def require(self, good: np.ndarray, column: int, cause: str) -> None:
         """Fail at the first row that is not good. `{}` in the cause stands for its cell."""
         if not good.all():
             row = int(np.argmin(good))
-            self.fail(row, cause.replace("{}", self.columns[column][row].strip(), 1))
+            self.fail(row, cause.replace("{}", self.texts(column)[row], 1))
 
-    def find_columns(self, spellings: Mapping[str, Iterable[str]]) -> dict[str, int]:
-        """The positions of the columns that the header names, by the keys of `spellings`.
-
-        Spellings are lower-case letters only. Units of seconds and degrees are passed over.
-        """
-        titles = [re.sub(r"[\W_]", "", _UNIT.sub("", title.lower())) for title in self.header]
-        found = {}
-        for key, names in spellings.items():
-            positions = [titles.index(name) for name in names if name in titles]
-            if positions:
-                found[key] = positions[0]
-                if titles.count(titles[positions[0]]) > 1:
-                    raise SELDError(f"{self.path}: two columns of the header are named {key}")
-        return found
+    def find_columns(self, spellings: Spellings) -> dict[str, int]:
+        """The positions of the columns that the header names, by the keys of `spellings`."""
+        found = _named_columns(self.header, spellings)
+        if twice := [key for key, positions in found.items() if len(positions) > 1]:
+            raise SELDError(f"{self.path}: two columns of the header are named {twice[0]}")
+        return {key: positions[0] for key, positions in found.items()}
 
     def require_columns(self, found: Mapping[str, int], needed: Iterable[str]) -> None:
+        """Fail unless the header has the needed columns, and a title for the last cell of a row."""
         if missing := [key for key in needed if key not in found]:
             raise SELDError(
                 f"{self.path}: the header has no column for {listed(missing)} "
                 f"(in seconds or degrees); it has {listed(self.header) or 'none'}"
             )
         if not self.header[-1]:
-            blank = np.array([not cell.strip() for cell in self.columns[-1]])
+            blank = np.array([not cell for cell in self.texts(-1)])
             self.require(blank, -1, "more cells than the header has, the last being '{}'")
 
     def texts(self, column: int) -> list[str]:
         """A column of text, without the apostrophes that `format_rows` adds."""
-        cells = [cell.strip() for cell in self.columns[column]]
+        if isinstance(cells := self._columns[column], np.ndarray):
+            return [f"{value:.15g}" for value in cells]
+        cells = [cell.strip() for cell in cells]
         return [c[1:] if c[:1] == "'" and c[1:].startswith(_FORMULA_STARTS) else c for c in cells]
+
+    def is_numeric(self, column: int) -> bool:
+        """Whether each cell of a column is a number."""
+        return bool(np.isfinite(self._parse(column)).all())
 
     def numbers(self, column: int, *, blank: float | None = None) -> np.ndarray:
         """A column of finite numbers, with decimal points or commas. Empty cells give `blank`."""
-        if column not in self._parsed:
-            self._parsed[column] = _to_floats(self.columns[column])
-        values = self._parsed[column].copy()
+        values = self._parse(column).copy()
         good = np.isfinite(values)
         if blank is not None and not good.all():
-            empty = np.array([not cell.strip() for cell in self.columns[column]])
+            empty = np.array([not cell for cell in self.texts(column)])
             values[empty], good = blank, good | empty
-        self.require(good, column, f"'{{}}' in column {column + 1} is not a number")
+        if not good.all():
+            cause = f"'{{}}' in column {column + 1} is not a number"
+            if is_number(self.texts(column)[int(np.argmin(good))]):
+                cause = "the comma in '{}' could mark decimals or thousands; write 1.5 or 1500"
+            self.require(good, column, cause)
         return values
 
-
-class _NumberTable(Table):
-    """Rows of plain numbers, as programs write them. Only a message needs their text."""
-
-    only_numbers = True
-
-    def __init__(self, path: Path, numbers: Sequence[np.ndarray]) -> None:
-        self.path, self.header = path, ()
-        self.width = self.usual_width = len(numbers)
-        self._parsed = dict(enumerate(numbers))
-
-    def __len__(self) -> int:
-        return len(self._parsed[0])
-
-    @cached_property
-    def columns(self) -> Sequence[Sequence[str]]:  # type: ignore[override]
-        return _read_cells(self.path, read_text(self.path).split("\n")).columns
-
-    @cached_property
-    def lines(self) -> Sequence[int]:  # type: ignore[override]
-        return _read_cells(self.path, read_text(self.path).split("\n")).lines
+    def _parse(self, column: int) -> np.ndarray:
+        if column not in self._floats:
+            self._floats[column] = _to_floats(list(self._columns[column]))
+        return self._floats[column]
 
 
 def is_number(cell: str) -> bool:
+    """Whether a cell is written as a number."""
     return _NUMBER.fullmatch(cell.strip()) is not None
 
 
 def _to_floats(cells: Sequence[str]) -> np.ndarray:
-    """NaN for what is not a number."""
+    """NaN for what is not a number, or has a comma that may stand for thousands."""
     try:
         return np.fromiter(map(float, cells), float, len(cells))
     except ValueError:
         plain = [cell.translate(_PLAIN_NUMBER) for cell in cells]
         values = np.array([float(cell) if is_number(cell) else np.nan for cell in plain])
-        if any("." in cell for cell in cells):  # then a comma may stand for thousands
+        commas = [cell for cell in cells if "," in cell]
+        grouped = len(commas) < len(cells) and all(map(_THOUSANDS.fullmatch, commas))
+        if grouped or any("." in cell for cell in cells):
             values[["," in cell for cell in cells]] = np.nan
         return values
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, spellings: Spellings = ANGLE_SPELLINGS) -> Table:
     """Read cells that are separated by tabs, semicolons, commas, bars or spaces.
 
-    Blank rows, empty columns at the sides and titles are dropped. Of the lines of words above the
-    first row with numbers, the one with most cells is the header, if it has enough to be one.
+    Blank rows, empty columns at the sides and titles are dropped. The header is the line that
+    names most of the columns in `spellings`, and every line after it is a row.
     """
-    lines = read_text(path).split("\n")
-    if lines[0][:1].isdigit() and lines[0].count(",") >= 2:
-        # Whole numbers are parsed faster.
+    lines = read_text(path).rstrip("\n").split("\n")
+    if lines[0][:1].isdigit() and lines[0].count(",") >= 2 and "" not in lines:
+        # Plain numbers, as programs write them. Whole ones are parsed faster.
         whole = ["i4" if cell.lstrip("-").isdigit() else "f8" for cell in lines[0].split(",")]
-        for kinds in (whole, ["f8"] * len(whole)):
+        for dtypes in (whole, ["f8"] * len(whole)):
             with suppress(ValueError):
-                rows = np.loadtxt(lines, ",".join(kinds), comments=None, delimiter=",", ndmin=1)
-                return _NumberTable(
-                    path, [rows[name].astype(float) for name in rows.dtype.names or ()]
-                )
-    return _read_cells(path, lines)
+                array = np.loadtxt(lines, ",".join(dtypes), comments=None, delimiter=",", ndmin=1)
+                numbers = [array[name].astype(float) for name in array.dtype.names or ()]
+                return Table(path, (), numbers, range(1, len(lines) + 1))
+
+    rows = _split_lines(path, lines)
+    header = _pop_header(rows, spellings)
+    if not rows and not header and any(map(str.isalnum, "".join(lines))):
+        raise SELDError(f"{path}, line 1: neither a header nor a row of numbers")
+    # The last row is the header, so that it is padded and trimmed with the others.
+    columns = list(zip_longest(*rows.values(), header, fillvalue=""))
+    used = [index for index, column in enumerate(columns) if any(map(str.strip, column))]
+    columns = columns[min(used, default=0) : max(used, default=-1) + 1]
+    header = [column[-1].strip() for column in columns] if header else []
+    return Table(path, header, [column[:-1] for column in columns], list(rows))
 
 
-def _read_cells(path: Path, lines: Sequence[str]) -> Table:
+def _split_lines(path: Path, lines: Sequence[str]) -> dict[int, list[str]]:
+    """The cells of each row that is not blank, by its line number."""
     delimiter = _delimiter(lines)
     reader = csv.reader(
         map(str.strip, lines) if delimiter == " " else lines,
@@ -174,25 +185,36 @@ def _read_cells(path: Path, lines: Sequence[str]) -> Table:
         raise SELDError(
             f"{path}, line {max(rows, default=0) + 1}: {error}; check its quotes"
         ) from None
+    return rows
 
-    titles = []
-    for line, row in list(islice(rows.items(), _MOST_TITLE_LINES)):
-        filled = _filled(row)
-        if is_number(filled[0]) or sum(map(is_number, filled)) >= 2:
-            break
-        titles.append([cell.strip() for cell in rows.pop(line)])
-    header = max(reversed(titles), key=lambda row: len(_filled(row)), default=[])
-    if len(_filled(header)) < np.clip(len(_filled(next(iter(rows.values()), []))), 3, 4):
-        header = []
-    if titles and not rows and not header:
-        raise SELDError(f"{path}, line 1: neither a header nor a row of numbers")
 
-    # The last row is the header, so that it is padded and trimmed with the others.
-    columns = list(zip_longest(*rows.values(), header, fillvalue=""))
-    used = [index for index, column in enumerate(columns) if any(map(str.strip, column))]
-    columns = columns[min(used, default=0) : max(used, default=-1) + 1]
-    header = [column[-1] for column in columns] if header else []
-    return Table(path, header, [column[:-1] for column in columns], list(rows))
+def _pop_header(rows: dict[int, list[str]], spellings: Spellings) -> list[str]:
+    """Take the header and the titles above it out of the rows, and return the header, if any."""
+
+    def is_words(line: int) -> bool:
+        filled = _filled(rows[line])
+        return not is_number(filled[0]) and sum(map(is_number, filled)) < 2
+
+    leading = list(takewhile(is_words, islice(rows, _MOST_TITLE_LINES)))
+    named = {line: len(_named_columns(rows[line], spellings)) for line in leading}
+    if max(named.values(), default=0) >= 2:
+        last = max(named, key=named.__getitem__)
+        return [rows.pop(line) for line in leading if line <= last][-1]
+    # Words that are as many as the columns are a header too, though of unknown titles.
+    widest = max((rows.pop(line) for line in leading), key=lambda r: len(_filled(r)), default=[])
+    return (
+        widest if rows and len(_filled(widest)) >= len(_filled(next(iter(rows.values())))) else []
+    )
+
+
+def _named_columns(header: Sequence[str], spellings: Spellings) -> dict[str, list[int]]:
+    """Where each column's first spelling stands. Units of seconds and degrees are passed over."""
+    titles = [re.sub(r"[\W_]", "", _UNIT.sub("", title.strip().lower())) for title in header]
+    found = {}
+    for key, names in spellings.items():
+        if name := next((name for name in names if name in titles), None):
+            found[key] = [position for position, title in enumerate(titles) if title == name]
+    return found
 
 
 def _delimiter(lines: Sequence[str]) -> str:

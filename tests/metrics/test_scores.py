@@ -1,9 +1,11 @@
 import json
+import os
 
 import numpy as np
 import pytest
 
 from keras_seld import Events, SELDError, evaluate, score, write_labels
+from keras_seld.utils.outputs import OutputFolder
 from tests.support import events_of
 
 KEYS = ("error_rate", "f_score", "localization_error", "localization_recall", "seld_score")
@@ -17,8 +19,8 @@ def five(scores):
 def test_scores_agree_with_the_official_scorer(reference):
     expected = json.loads((reference / "scoring/expected_2022.json").read_text())
     folders = reference / "starss22/metadata_dev", reference / "scoring/predictions_2022"
-    macro = evaluate(*folders, folds=[4], intervals=True)
-    micro = evaluate(*folders, folds=[4], average="micro")
+    macro = evaluate(*folders, folds=[4], metric="dcase2022", intervals=True)
+    micro = evaluate(*folders, folds=[4], metric="dcase2022", average="micro")
     for key in KEYS:
         assert getattr(macro, key) == pytest.approx(expected["macro"][key], abs=1e-6)
         assert getattr(micro, key) == pytest.approx(expected["micro"][key], abs=1e-6)
@@ -50,9 +52,11 @@ def test_all_sources_of_one_class_are_scored(count):
     assert scores.localization_error < 1e-5
 
 
-def test_late_predictions_are_reported_and_count_only_in_whole_recordings():
+def test_late_predictions_count_unless_an_official_rule_is_named():
     guess = Events.concatenate([TRUTH, events_of([(55, 0, 0, 0, 0)])])
-    official = score(TRUTH, guess, classes=3)
+    whole = score(TRUTH, guess, classes=2)
+    assert (whole.error_rate, whole.unscored_predictions) == (1 / 4, 0)
+    official = score(TRUTH, guess, classes=3, metric="dcase2022")
     assert (official.error_rate, official.unscored_predictions) == (0, 1)
     assert official.absent_classes == ["2"]
     assert official.f_score == pytest.approx(2 / 3)
@@ -79,6 +83,70 @@ def test_every_form_scores_alike_and_classes_are_matched_by_name(folders, form):
         evaluate(*folders, classes=3)
 
 
+def test_false_detections_in_a_recording_without_events_count(folders):
+    write_labels(folders[1] / "a.csv", TRUTH)
+    write_labels(folders[0] / "silent.csv", Events())
+    write_labels(folders[1] / "silent.csv", Events(range(600)))
+    scores = evaluate(*folders)
+    assert scores.error_rate == 60 / 4
+    assert scores.per_class["dog"].precision == pytest.approx(2 / 62)
+    assert evaluate(*folders, metric="dcase2022").error_rate == 0
+
+
+def test_the_last_reference_frame_counts():
+    assert score(Events([10]), Events(), classes=1).error_rate == 1
+
+
+@pytest.mark.parametrize("classes", [None, 2, ["dog", "door"], ["door", "dog"]])
+def test_score_matches_classes_by_name(classes):
+    truth = TRUTH.replace(classes=["dog", "door"])
+    guess = TRUTH.replace(class_index=1 - TRUTH.class_index, classes=["Door", "Dog"])
+    assert score(truth, guess, classes=classes).f_score == 1
+
+
+def test_score_refuses_classes_that_it_cannot_match():
+    named = TRUTH.replace(classes=["dog", "door"])
+    assert list(score(TRUTH, named).per_class) == ["dog", "door"]
+    with pytest.raises(SELDError, match="pass `classes`"):
+        score(TRUTH, TRUTH)
+    with pytest.raises(SELDError, match="a prediction has the classes cat"):
+        score(named, TRUTH.replace(classes=["dog", "cat"]))
+    with pytest.raises(SELDError, match="no class names"):
+        score([named, TRUTH], [named.with_classes(["door", "dog"])] * 2)
+
+
+def test_intervals_stay_within_the_range_of_each_score():
+    guesses = [TRUTH, TRUTH, TRUTH[TRUTH.frame > 9]]
+    intervals = score([TRUTH] * 3, guesses, classes=2, intervals=True).intervals
+    assert 0 < intervals["f_score"][0] < intervals["f_score"][1] == 1
+    assert intervals["localization_recall"][1] == 1
+    assert intervals["error_rate"][0] == intervals["seld_score"][0] == 0
+
+
+def test_each_folder_of_predictions_is_read_by_its_own_classes(folders):
+    write_labels(folders[0] / "b.csv", TRUTH)
+    for name, names in (("a", ["dog", "door"]), ("b", ["door", "dog"])):
+        output = OutputFolder(folders[1] / name, "predict")
+        output.write_text(output.path / "classes.txt", "\n".join(names))
+        write_labels(output.path / f"{name}.csv", TRUTH.replace(classes=["dog", "door"]))
+    assert (folders[1] / "b/b.csv").read_text().startswith("0,1,")
+    assert evaluate(*folders).f_score == 1
+
+
+def test_file_names_need_not_be_utf_8(folders):
+    write_labels(folders[1] / "a.csv", TRUTH)
+    for folder in folders:
+        write_labels(folder / os.fsdecode(b"caf\xe9.csv"), TRUTH)
+    scores = evaluate(*folders)
+    assert (scores.recordings, scores.f_score) == (2, 1)
+
+
+def test_a_reference_without_distances_is_named(folders):
+    write_labels(folders[1] / "a.csv", TRUTH.replace(distance_metres=2))
+    with pytest.raises(SELDError, match=r"deep/a\.csv lacks"):
+        evaluate(*folders, metric="dcase2024")
+
+
 def test_files_that_cannot_be_paired_are_listed(folders):
     write_labels(folders[1] / "b.csv", TRUTH)
     with pytest.raises(SELDError, match=r"no prediction .*a\.csv"):
@@ -92,7 +160,7 @@ def test_files_that_cannot_be_paired_are_listed(folders):
 def test_classes_are_never_counted_from_the_labels(folders):
     (folders[0] / "classes.txt").unlink()
     write_labels(folders[0] / "inside/a.csv", TRUTH)
-    with pytest.raises(SELDError, match="--classes"):
+    with pytest.raises(SELDError, match="`classes`"):
         evaluate(folders[0], folders[0] / "inside")
     assert np.isclose(evaluate(folders[0], folders[0] / "inside", classes=4).f_score, 0.5)
 
@@ -126,7 +194,7 @@ def test_every_form_with_distances_scores_alike_and_a_doubtful_unit_is_asked_for
     assert evaluate(*paths, **options).relative_distance_error == pytest.approx(0.5)
     unit, metres = ("cm", 300) if form == "cartesian-distance" else ("m", 0.03)
     write_labels(paths[1], truth.replace(distance_metres=metres), label_format=form, overwrite=True)
-    with pytest.raises(SELDError, match=r"b\.csv.*--distance-unit"):
+    with pytest.raises(SELDError, match=r"b\.csv.*`distance_unit"):
         evaluate(*paths, **options)
     scores = evaluate(*paths, distance_unit=unit, **options)
     assert scores.relative_distance_error == pytest.approx(0.5)
