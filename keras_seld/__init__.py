@@ -8,77 +8,86 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from keras_seld import layers
-    from keras_seld.audio.microphones import MicArray, Tetrahedral
-    from keras_seld.config import Config
-    from keras_seld.datasets.checks import check_dataset
-    from keras_seld.export import export_model
+    from keras_seld.architectures import (
+        Architecture,
+        ModelSettings,
+        get_architecture,
+        register_architecture,
+    )
+    from keras_seld.audio.microphones import Ambisonics, MicArray, Microphone, Tetrahedral
+    from keras_seld.config import (
+        AugmentSettings,
+        Config,
+        DataSettings,
+        SearchSettings,
+        Selection,
+        SplitSettings,
+        TrainingSettings,
+    )
+    from keras_seld.datasets.checks import DatasetReport, SplitSummary, check_dataset
+    from keras_seld.export import ExportReport, export_model
+    from keras_seld.features.settings import FeatureSettings
     from keras_seld.inference import Predictor, StreamingDetector, model_info, predict
+    from keras_seld.labels.accdoa import AccdoaLayout
     from keras_seld.labels.event_lists import write_event_list
     from keras_seld.labels.events import Events
     from keras_seld.labels.files import read_labels, write_labels
     from keras_seld.layers.losses import ADPITLoss
-    from keras_seld.metrics import evaluate, score
-    from keras_seld.models import build_model, load_model
+    from keras_seld.layers.muon import Muon
+    from keras_seld.metrics import Scores, evaluate, score
+    from keras_seld.model_spec import ModelInfo
+    from keras_seld.models.building import build_model
+    from keras_seld.models.storage import load_model
     from keras_seld.reports.plots import plot_events
-    from keras_seld.synthesis import synthesize
-    from keras_seld.training import SELDScoreCallback, train
+    from keras_seld.synthesis import SceneSettings, SynthesisSummary, synthesize
     from keras_seld.training.pipeline.loaders import make_dataset, make_py_dataset
-    from keras_seld.tuning import SELDHyperModel, tune
+    from keras_seld.training.run import train
+    from keras_seld.training.validation import SELDScoreCallback
+    from keras_seld.tuning.hypermodel import SELDHyperModel
+    from keras_seld.tuning.search import SearchResult, TrialResult, tune
     from keras_seld.utils.errors import SELDError, SELDWarning
+    from keras_seld.utils.settings import Range
 
-__version__ = "0.2.0"
-
-__all__ = [
-    "ADPITLoss",
-    "Config",
-    "Events",
-    "MicArray",
-    "Predictor",
-    "SELDError",
-    "SELDHyperModel",
-    "SELDScoreCallback",
-    "SELDWarning",
-    "StreamingDetector",
-    "Tetrahedral",
-    "build_model",
-    "check_dataset",
-    "evaluate",
-    "export_model",
-    "layers",
-    "load_model",
-    "make_dataset",
-    "make_py_dataset",
-    "model_info",
-    "plot_events",
-    "predict",
-    "read_labels",
-    "score",
-    "synthesize",
-    "train",
-    "tune",
-    "write_event_list",
-    "write_labels",
-]
+__version__ = "0.3.0"
 
 _NAMES_BY_MODULE = {
-    "audio.microphones": ["MicArray", "Tetrahedral"],
-    "config": ["Config"],
-    "datasets.checks": ["check_dataset"],
-    "training.pipeline.loaders": ["make_dataset", "make_py_dataset"],
-    "utils.errors": ["SELDError", "SELDWarning"],
-    "labels.events": ["Events"],
-    "export": ["export_model"],
+    "architectures": ["Architecture", "ModelSettings", "get_architecture", "register_architecture"],
+    "audio.microphones": ["Ambisonics", "MicArray", "Microphone", "Tetrahedral"],
+    "config": [
+        "AugmentSettings",
+        "Config",
+        "DataSettings",
+        "SearchSettings",
+        "Selection",
+        "SplitSettings",
+        "TrainingSettings",
+    ],
+    "datasets.checks": ["DatasetReport", "SplitSummary", "check_dataset"],
+    "export": ["ExportReport", "export_model"],
+    "features.settings": ["FeatureSettings"],
     "inference": ["Predictor", "StreamingDetector", "model_info", "predict"],
+    "labels.accdoa": ["AccdoaLayout"],
     "labels.event_lists": ["write_event_list"],
+    "labels.events": ["Events"],
     "labels.files": ["read_labels", "write_labels"],
     "layers.losses": ["ADPITLoss"],
-    "metrics": ["evaluate", "score"],
-    "models": ["build_model", "load_model"],
+    "layers.muon": ["Muon"],
+    "metrics": ["Scores", "evaluate", "score"],
+    "model_spec": ["ModelInfo"],
+    "models.building": ["build_model"],
+    "models.storage": ["load_model"],
     "reports.plots": ["plot_events"],
-    "synthesis": ["synthesize"],
-    "training": ["SELDScoreCallback", "train"],
-    "tuning": ["SELDHyperModel", "tune"],
+    "synthesis": ["SceneSettings", "SynthesisSummary", "synthesize"],
+    "training.pipeline.loaders": ["make_dataset", "make_py_dataset"],
+    "training.run": ["train"],
+    "training.validation": ["SELDScoreCallback"],
+    "tuning.hypermodel": ["SELDHyperModel"],
+    "tuning.search": ["SearchResult", "TrialResult", "tune"],
+    "utils.errors": ["SELDError", "SELDWarning"],
+    "utils.settings": ["Range"],
 }
+
+__all__ = ["layers", *(name for names in _NAMES_BY_MODULE.values() for name in names)]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,86 +1,43 @@
-"""The settings of a run, and the defaults for each model. docs/config.md explains them."""
+"""The settings of a run. docs/config.md explains them."""
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
-from keras_seld.audio.microphones import Array, Channels, ChannelsSetting
+from keras_seld.architectures import (
+    CUSTOM_ARCHITECTURE,
+    DEFAULT_ARCHITECTURE,
+    Architecture,
+    ModelSettings,
+    architecture_names,
+    get_architecture,
+)
+from keras_seld.audio.microphones import (
+    AMBIX,
+    Array,
+    ChannelsSetting,
+    Microphone,
+    as_microphone,
+)
+from keras_seld.features.settings import FeatureSettings
 from keras_seld.labels.classes import ClassNames
 from keras_seld.labels.distances import DistanceUnit
-from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, MAX_CLASSES
+from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, MAX_CLASSES, MAX_WINDOW_SECONDS
 from keras_seld.utils.settings import (
     Amount,
     Count,
     Fraction,
     Probability,
+    Range,
     Settings,
     given_values,
     merged,
 )
 
-MAX_TRACKS = 6
+CONFIG_FORMAT_VERSION: Final = 2
 DEFAULT_DISTANCE_WEIGHT = 0.2
 _DEFAULT_EPOCHS = 100
-
-
-class _Network(Settings):
-    tracks: Annotated[int, Field(ge=1, le=MAX_TRACKS)] = 3
-    dropout: Fraction = 0.1
-    distance: bool = False
-
-
-class _ConformerNetwork(_Network):
-    hidden_dim: Count = 512
-    num_blocks: Count = 2
-    num_heads: Count = 8
-    feed_forward_factor: Count = 4
-    kernel_size: Count = 31
-
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        if self.hidden_dim % self.num_heads:
-            raise ValueError(f"num_heads {self.num_heads} must divide hidden_dim {self.hidden_dim}")
-        return self
-
-
-class ConvConformerSettings(_ConformerNetwork):
-    name: Literal["conv_conformer"] = "conv_conformer"
-    filters: tuple[Count, Count, Count] = (64, 128, 256)
-    time_pooling: tuple[Count, Count, Count] = (5, 1, 1)
-    positional_encoding: bool = False
-    dense_dim: Count = 512
-    dense_activation: Literal["linear", "relu", "silu"] = "linear"
-    output_activation: Literal["tanh", "linear"] = "tanh"
-
-    @model_validator(mode="after")
-    def _pools_to_label_frames(self) -> Self:
-        if sorted(self.time_pooling) != [1, 1, 5]:
-            raise ValueError("time_pooling must hold one 5 and two 1s")
-        return self
-
-
-class CRNNSettings(_Network):
-    name: Literal["crnn"] = "crnn"
-    filters: tuple[Count, Count, Count] = (64, 64, 64)
-    hidden_dim: Count = 128
-    num_blocks: Count = 2
-    dense_dim: Count = 128
-    dropout: Fraction = 0.05
-    pool_first: bool = True
-
-
-class EquivariantSettings(_ConformerNetwork):
-    name: Literal["equivariant"] = "equivariant"
-    filters: tuple[Count, Count, Count, Count] = (32, 48, 64, 64)
-    hidden_dim: Count = 128
-    num_heads: Count = 4
-    feed_forward_factor: Count = 2
-    kernel_size: Count = 15
-    dropout: Fraction = 0.0
-
-
-ModelSettings = ConvConformerSettings | CRNNSettings | EquivariantSettings
 
 
 class DataSettings(Settings):
@@ -88,8 +45,9 @@ class DataSettings(Settings):
     channels: ChannelsSetting | None = None
     label_format: str | None = None
     distance_unit: DistanceUnit | None = None
-    clip_seconds: Annotated[float, Field(ge=0.1, le=120)] = 5.0
+    clip_seconds: Annotated[float, Field(ge=0.1, le=MAX_WINDOW_SECONDS)] = 5.0
     cache_dir: str | None = None
+    workers: Annotated[int, Field(ge=0, le=64)] | None = None
     check_directions: bool = True
 
     @property
@@ -173,19 +131,6 @@ class TrainingSettings(Settings):
         return (0 if self.minutes else 30) if self.patience is None else self.patience
 
 
-class Range(Settings):
-    """The values between two bounds: whole numbers, if the bounds and the step are."""
-
-    min: int | float
-    max: int | float
-    step: int | float | None = None
-    log: bool = False
-
-    @property
-    def whole(self) -> bool:
-        return all(isinstance(value, int) for value in (self.min, self.max, self.step or 1))
-
-
 class SearchSettings(Settings):
     tuner: Literal["random", "bayesian", "hyperband"] = "random"
     trials: Count | None = None
@@ -195,46 +140,59 @@ class SearchSettings(Settings):
     )
 
 
-MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
+_FORMAT_1_DEFAULTS: dict[str, dict[str, Any]] = {
     "conv_conformer": {
+        "model": {"spatial_gain": 1.0, "conformer_dropout": None},
         "training": {"learning_rate": 3e-4},
         "augment": {"frequency_masks": 1, "grid_mask": 0.5},
     },
-    "crnn": {"training": {"learning_rate": 2e-3}},
-    "equivariant": {
-        "training": {
-            "learning_rate": 3e-3,
-            "weight_decay": 0.05,
-            "activity_weight": 0.1,
-            "optimizer": "muon",
-        },
-        "augment": {
-            "frequency_masks": 1,
-            "mix": 0.5,
-            "gain_db": 4.0,
-            "equalizer_db": 3.0,
-            "frequency_warp": 0.08,
-            "time_stretch": 0.15,
-            "channel_error_db": 0.7,
-            "noise": 0.25,
-        },
-    },
+    "crnn": {"model": {"spatial_gain": 1.0}, "training": {"learning_rate": 2e-3}},
 }
-"""The settings that suit each model, where they differ from the defaults above."""
+"""A config of format 1 keeps the defaults that it was written under, so that its run resumes."""
+
+
+def _settings_of_architecture(values: Any) -> Any:
+    if not isinstance(values, Mapping):
+        return values
+    return get_architecture(values["name"]).settings.model_validate(values)
 
 
 class Config(Settings):
     """Everything that decides a run. What is left out takes the default for the chosen model.
 
-    >>> Config(model={"name": "crnn"}, training={"minutes": 10}).training.learning_rate
-    0.002
+    Each table may be given as a dict. docs/config.md lists all keys with their defaults.
+
+    Args:
+        seed: The seed of the weights, the batches and dropout. Defaults to 0.
+        classes: The class names in the order of the output, or their count. Defaults to the
+            data's.
+        array: `"foa"`, `"mic"` or a `MicArray`. Defaults to the dataset's, or else ambisonics.
+        features: The `FeatureSettings`.
+        model: The `ModelSettings`. Their `name` defaults to `"conv_conformer"`.
+        data: The `DataSettings`.
+        split: The `SplitSettings`.
+        augment: The `AugmentSettings`.
+        training: The `TrainingSettings`.
+        search: The `SearchSettings`.
+        format_version: The format of a stored config. Leave it out of new ones.
+
+    Raises:
+        ValueError: If a key is unknown, or a value is out of its range.
+
+    Example:
+        >>> config = keras_seld.Config(model={"name": "crnn"}, training={"minutes": 10})
+        >>> config.updated(training={"epochs": 5}).training.epoch_limit
+        5
     """
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = CONFIG_FORMAT_VERSION
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     classes: ClassNames | Annotated[int, Field(ge=1, le=MAX_CLASSES)] | None = None
     array: Array = None
-    model: Annotated[ModelSettings, Field(discriminator="name")] = ConvConformerSettings()
+    features: FeatureSettings = FeatureSettings()
+    model: Annotated[SerializeAsAny[ModelSettings], BeforeValidator(_settings_of_architecture)] = (
+        ModelSettings(name=DEFAULT_ARCHITECTURE)
+    )
     data: DataSettings = DataSettings()
     split: SplitSettings = SplitSettings()
     augment: AugmentSettings = AugmentSettings()
@@ -248,8 +206,12 @@ class Config(Settings):
             return validate(values)
         given = given_values(values)
         model = given.setdefault("model", {})
-        name = model.setdefault("name", "conv_conformer") if isinstance(model, dict) else None
-        defaults = MODEL_DEFAULTS.get(str(name), {})
+        if not isinstance(model, dict):
+            return validate(given)
+        name = model.setdefault("name", DEFAULT_ARCHITECTURE)
+        defaults = get_architecture(name).defaults
+        if given.get("format_version") == 1:
+            defaults = _FORMAT_1_DEFAULTS.get(name, defaults)
         config = validate(merged(defaults, given))
         for group, keys in defaults.items():  # so that a change of model brings its own defaults
             getattr(config, group).model_fields_set.difference_update(
@@ -259,29 +221,42 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _one_format(self) -> Self:
-        if self.array and self.model.name == "equivariant":
+        if self.array and self.architecture.needs_ambisonics:
             raise ValueError(
-                "equivariant needs ambisonics. Train crnn or conv_conformer on the array, or "
-                "convert a tetrahedral one with --channels tetrahedral in place of --array mic"
+                f"{self.model.name} needs ambisonics. Train crnn or conv_conformer on the array; "
+                "or, if its capsules sit at the corners of a tetrahedron, convert it with "
+                '`data.channels="tetrahedral"` in place of `array="mic"`'
             )
         if self.data.channels and (self.data.channels == "mic") != bool(self.array):
-            raise ValueError("give --array mic for an array's own signals, or else --channels")
+            raise ValueError(
+                'give `array="mic"` for an array\'s own signals, or else `data.channels`'
+            )
         return self
 
     @property
-    def channels(self) -> Channels | None:
-        """What the recordings hold, as far as the settings say."""
-        return "mic" if self.array else self.data.channels
+    def architecture(self) -> Architecture:
+        """The entry of the model that `model.name` names."""
+        return get_architecture(self.model.name)
+
+    @property
+    def declared_microphone(self) -> Microphone | None:
+        """What the recordings hold, if `array` or `data.channels` says."""
+        return self.array or (as_microphone(self.data.channels) if self.data.channels else None)
+
+    @property
+    def microphone(self) -> Microphone:
+        """What the recordings hold, unless their files say otherwise. By default it is AmbiX."""
+        return self.declared_microphone or AMBIX
 
     def with_architecture(self, name: str) -> "Config":
         """A copy for another architecture, without the settings of this one's network."""
-        given = given_values({key: getattr(self, key) for key in self.model_fields_set})
-        return self.parse(given | {"model": {"name": name, "distance": self.model.distance}})
+        return self.parse(self.given() | {"model": {"name": name, "distance": self.model.distance}})
 
     @classmethod
     def for_model(cls, name: str) -> "Config":
-        """The defaults for an architecture; for a name that is none, those of the paper's."""
-        return cls.parse({"model": {"name": name}} if name in MODEL_DEFAULTS else {})
+        """The defaults for an architecture; for any other name, those for a custom network."""
+        known = name in architecture_names()
+        return cls.parse({"model": {"name": name if known else CUSTOM_ARCHITECTURE}})
 
     @classmethod
     def _changed(cls, values: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

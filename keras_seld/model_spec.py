@@ -1,103 +1,130 @@
 """What a model says about itself, in whichever format it is stored."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, model_validator
 
-from keras_seld.audio.microphones import (
-    Array,
-    Channels,
-    ChannelsSetting,
-    MicArray,
-    Tetrahedral,
-    as_channels,
+from keras_seld.audio.microphones import Array, ChannelsSetting, Microphone, as_microphone
+from keras_seld.features import FeatureExtractor, feature_extractor
+from keras_seld.features.settings import (
+    DEFAULT_FEATURES,
+    FeatureSettings,
+    Inputs,
+    as_feature_settings,
 )
-from keras_seld.features import FEATURE_SETTINGS
+from keras_seld.labels.accdoa import AccdoaLayout
 from keras_seld.labels.classes import ClassNames
-from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, SAMPLE_RATE
+from keras_seld.utils.constants import (
+    LABEL_FRAMES_PER_SECOND,
+    MAX_SMOOTHING_FRAMES,
+    MAX_TRACKS,
+    MAX_WINDOW_SECONDS,
+    SAMPLE_RATE,
+)
 from keras_seld.utils.errors import SELDError, warn
-from keras_seld.utils.settings import Settings
+from keras_seld.utils.settings import Amount, Settings
 
-MODEL_FORMAT_VERSION = 1
-DEFAULT_THRESHOLD = 0.5
+MODEL_FORMAT_VERSION = 2
 DEFAULT_WINDOW_LABEL_FRAMES = 50
 
 INFO_FILE = "seld.json"
 """A `ModelInfo` as JSON: zipped onto a TFLite file, or in a SavedModel's `assets.extra`."""
 
+_StoredFeatures = Annotated[
+    dict[str, int], AfterValidator(lambda values: as_feature_settings(values).to_stored())
+]
+
 
 class ModelInfo(Settings):
-    """How to feed a model, and how to read its output.
+    """How to feed a model, and how to read its output. `model_info` returns it.
 
     Attributes:
         architecture: The name of the Keras model.
         classes: The class names, in the order of the output.
-        tracks: How many sources of one class it can tell apart.
+        tracks: How many sources of one class the model can tell apart.
         thresholds: For each class, the length above which a track is active.
         smoothing_frames: How many label frames to each side are averaged before the threshold.
-        window_label_frames: How much audio the network sees at once.
-        sample_rate: Of the waveform that it takes, in Hz.
-        channels: What that waveform holds.
-        array: The microphone array that it was trained for; None for ambisonics.
-        distance: Whether it tells distances.
+        window_label_frames: How many label frames of audio the network sees at once.
+        sample_rate: The rate in Hz of the waveform that the model takes.
+        channels: The format that the model was trained or exported for. Audio is read in this
+            format unless the user or the file says otherwise.
+        array: The microphone array whose own signals the network takes, or None for ambisonics.
+        distance: Whether the model tells distances.
+        inputs: Whether the network takes `"features"` or the `"waveform"`.
+        features: The values of its `FeatureSettings`, with `hop_samples`.
         parameters: The number of weights.
-        precision: How they are stored.
+        precision: How the weights are stored.
+
+    Example:
+        >>> info = keras_seld.model_info("office")
+        >>> info.classes[:2], info.sample_rate, info.layout.width
+        (('clearthroat', 'cough'), 24000, 99)
     """
 
     format_version: int = MODEL_FORMAT_VERSION
     architecture: str
     classes: ClassNames
-    tracks: Annotated[int, Field(ge=1)]
-    thresholds: tuple[float, ...]
-    smoothing_frames: Annotated[int, Field(ge=0)] = 0
-    window_label_frames: Annotated[int, Field(ge=1)] = DEFAULT_WINDOW_LABEL_FRAMES
-    sample_rate: int = SAMPLE_RATE
+    tracks: Annotated[int, Field(ge=1, le=MAX_TRACKS)]
+    thresholds: tuple[Amount, ...]
+    smoothing_frames: Annotated[int, Field(ge=0, le=MAX_SMOOTHING_FRAMES)] = 0
+    window_label_frames: Annotated[
+        int, Field(ge=1, le=MAX_WINDOW_SECONDS * LABEL_FRAMES_PER_SECOND)
+    ] = DEFAULT_WINDOW_LABEL_FRAMES
+    sample_rate: Annotated[int, Field(ge=8000, le=192_000, multiple_of=50)] = SAMPLE_RATE
     channels: ChannelsSetting = "ambix"
     array: Array = None
     distance: bool = False
-    features: dict[str, int] = FEATURE_SETTINGS
+    inputs: Inputs = "features"
+    features: _StoredFeatures = DEFAULT_FEATURES.to_stored()
     parameters: int
     precision: str = "float32"
 
+    @model_validator(mode="after")
+    def _one_threshold_for_each_class(self) -> Self:
+        if len(self.thresholds) != len(self.classes):
+            raise ValueError(f"{len(self.thresholds)} thresholds for {len(self.classes)} classes")
+        return self
+
     @property
-    def capsules(self) -> MicArray | None:
-        """The array whose own signals the model takes; None if it takes ambisonics."""
-        return self.channels.array if isinstance(self.channels, Tetrahedral) else self.array
+    def microphone(self) -> Microphone:
+        """The format that `channels` and `array` describe."""
+        return as_microphone(self.channels, self.array)
 
-    def reads_as(self, declared: Channels | None) -> Channels | None:
-        """How to read audio for this model, given what the user says that it holds."""
-        declared = declared and as_channels(declared)
-        if self.capsules and declared not in (None, "mic", self.channels):
-            raise SELDError(
-                "the model takes the signals of the microphone array that it was made for, as "
-                "they are; leave --channels out"
-            )
-        if not self.capsules and declared == "mic":
-            raise SELDError(
-                "the model takes ambisonics; to convert a tetrahedral array's recording, pass "
-                "--channels tetrahedral in place of --array mic"
-            )
-        return "mic" if self.capsules else declared
+    @property
+    def layout(self) -> AccdoaLayout:
+        """The layout of the model's targets and output."""
+        return AccdoaLayout(self.classes, self.tracks, self.distance)
 
-    def warn_of_rate(self, name: object, sample_rate: int) -> None:
-        if self.array and (cause := self.array.rate_too_low(sample_rate)):
-            warn(f"{name}: {cause}, which blurs directions")
+    @property
+    def feature_settings(self) -> FeatureSettings:
+        """The settings that the network's features are computed with."""
+        return as_feature_settings(self.features)
+
+    @property
+    def extractor(self) -> FeatureExtractor:
+        """What turns the waveform into the network's input."""
+        return feature_extractor(self.microphone, self.feature_settings, self.inputs)
 
     @property
     def label_frame_samples(self) -> int:
+        """How many samples of the model's waveform make a label frame."""
         return self.sample_rate // LABEL_FRAMES_PER_SECOND
 
     @property
     def window_samples(self) -> int:
+        """How many samples of the model's waveform the network sees at once."""
         return self.window_label_frames * self.label_frame_samples
 
+    def warn_of_rate(self, name: object, sample_rate: int) -> None:
+        """Warn if audio at this rate lacks what the model's features are made of."""
+        if cause := self.microphone.rate_too_low(sample_rate, self.feature_settings.sample_rate):
+            warn(f"{name}: {cause}, which blurs directions")
 
-def check_model_format(format_version: int, features: dict[str, int] | None) -> None:
-    """Raise unless this release computes what a stored model was trained on."""
+
+def check_model_format(format_version: int) -> None:
+    """Raise if a stored model is of a later release."""
     if format_version > MODEL_FORMAT_VERSION:
         raise SELDError(
             f"the model has format version {format_version}, and this release reads up to "
             f"{MODEL_FORMAT_VERSION}; upgrade keras_seld"
         )
-    if features is not None and dict(features) != FEATURE_SETTINGS:
-        raise SELDError(f"the model needs the features {features}, not {FEATURE_SETTINGS}")

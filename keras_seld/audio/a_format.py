@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from keras_seld.audio.acoustics import all_around, capsule_spectra
+from keras_seld.audio.acoustics import capsule_spectra, fibonacci_sphere
 from keras_seld.audio.filters import taps_of
 from keras_seld.audio.microphones import Tetrahedral
 from keras_seld.utils.constants import SOUND_SPEED
@@ -29,7 +29,7 @@ def a_format_taps(device: Tetrahedral, sample_rate: int) -> np.ndarray:
     """
     reach = round(_EQUALIZER_SECONDS * sample_rate)
     hertz = np.fft.rfftfreq(8 * reach, 1 / sample_rate)
-    directions, matrix = all_around(400), np.linalg.inv(device.gains)
+    directions, matrix = fibonacci_sphere(400), np.linalg.inv(device.gains)
     cosines = plane_wave_gains(directions)[:, 1:] @ device.gains[:, 1:].T
     capsules = capsule_spectra(device.capsules, device.radius_metres, hertz, cosines.ravel())
     raw = matrix @ capsules.reshape(len(directions), 4, -1)

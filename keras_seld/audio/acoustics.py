@@ -1,9 +1,9 @@
-"""How a microphone hears plane waves and diffuse sound."""
+"""How a microphone picks up plane waves and diffuse sound."""
 
 import math
 from collections.abc import Callable
 from functools import cache, cached_property
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
@@ -17,9 +17,12 @@ _ANGLES = 361
 _SELF_NOISE = 1e-3  # of a capsule, as a share of the power of diffuse sound
 _KNOT_SAMPLES = 1200
 
+Trajectory: TypeAlias = Callable[[np.ndarray], np.ndarray]
+"""Gives a source's directions (n, 3) at any sample numbers (n,)."""
 
-class Microphone(Protocol):
-    """Four channels at 24 kHz. Directions are unit vectors towards the source."""
+
+class MicrophoneResponse(Protocol):
+    """A microphone's channels at 24 kHz. Directions are unit vectors towards the source."""
 
     @property
     def reach(self) -> int:
@@ -30,8 +33,8 @@ class Microphone(Protocol):
         """(n, 4, 2 * reach + 1) for plane waves from directions (n, 3)."""
         ...
 
-    def hear(self, sound: np.ndarray, way: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """(4, samples) for a plane wave whose directions `way` gives for any sample numbers."""
+    def render(self, signal: np.ndarray, trajectory: Trajectory) -> np.ndarray:
+        """(4, samples) for a plane wave that moves along a trajectory."""
         ...
 
     def diffuse(self, noises: np.ndarray) -> np.ndarray:
@@ -40,12 +43,13 @@ class Microphone(Protocol):
 
 
 @cache
-def microphone(array: MicArray | None) -> Microphone:
+def microphone_response(array: MicArray | None) -> MicrophoneResponse:
+    """The response of an array's capsules, or for None that of ideal ambisonics."""
     return _Ambisonic() if array is None else _Capsules(array)
 
 
-def from_one(direction: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """The way of a source that stands still."""
+def static_trajectory(direction: np.ndarray) -> Trajectory:
+    """The trajectory of a source that stands still."""
     return lambda times: np.tile(direction, (len(times), 1))
 
 
@@ -55,10 +59,10 @@ class _Ambisonic:
     def responses(self, directions: np.ndarray) -> np.ndarray:
         return plane_wave_gains(directions)[..., None]
 
-    def hear(self, sound: np.ndarray, way: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        knots, times = np.linspace(0, len(sound), 2 + len(sound) // 240), np.arange(len(sound))
-        return sound * np.array(
-            [np.interp(times, knots, g) for g in plane_wave_gains(way(knots)).T]
+    def render(self, signal: np.ndarray, trajectory: Trajectory) -> np.ndarray:
+        knots, times = np.linspace(0, len(signal), 2 + len(signal) // 240), np.arange(len(signal))
+        return signal * np.array(
+            [np.interp(times, knots, g) for g in plane_wave_gains(trajectory(knots)).T]
         )
 
     def diffuse(self, noises: np.ndarray) -> np.ndarray:
@@ -77,17 +81,17 @@ class _Capsules:
         angles = np.arccos(np.clip(directions @ self._outwards.T, -1, 1))
         return self._table[range(4), np.rint(angles / np.pi * (_ANGLES - 1)).astype(int)]
 
-    def hear(self, sound: np.ndarray, way: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        hop, knots = _KNOT_SAMPLES, len(sound) // _KNOT_SAMPLES + 2
-        hops = np.pad(sound, (hop, knots * hop - len(sound))).reshape(-1, hop)
+    def render(self, signal: np.ndarray, trajectory: Trajectory) -> np.ndarray:
+        hop, knots = _KNOT_SAMPLES, len(signal) // _KNOT_SAMPLES + 2
+        hops = np.pad(signal, (hop, knots * hop - len(signal))).reshape(-1, hop)
         rise = np.arange(hop, dtype=np.float32) / hop
         pieces = np.concatenate([hops[:-1] * rise, hops[1:] * (1 - rise)], axis=1)
-        responses = self.responses(way(np.arange(knots) * hop))
+        responses = self.responses(trajectory(np.arange(knots) * hop))
         spectra = np.fft.rfft(pieces[:, None], 3 * hop) * np.fft.rfft(responses, 3 * hop)
         heard = np.zeros((4, knots + 2, hop), np.float32)
         for shift, part in enumerate(np.split(np.fft.irfft(spectra).swapaxes(0, 1), 3, axis=2)):
             heard[:, shift : shift + knots] += part
-        return heard.reshape(4, -1)[:, hop + self.reach :][:, : len(sound)]
+        return heard.reshape(4, -1)[:, hop + self.reach :][:, : len(signal)]
 
     def diffuse(self, noises: np.ndarray) -> np.ndarray:
         return self._diffuser(noises)
@@ -103,7 +107,7 @@ class _Capsules:
     @cached_property
     def _diffuser(self) -> ChannelFilter:
         """The square root of the channels' covariance, at each frequency."""
-        spectra = np.fft.rfft(self.responses(all_around(600)), 1024)
+        spectra = np.fft.rfft(self.responses(fibonacci_sphere(600)), 1024)
         covariance = np.einsum("daf,dbf->fab", spectra, spectra.conj()).real / len(spectra)
         powers, modes = np.linalg.eigh(covariance + _SELF_NOISE * np.eye(4))
         root = np.einsum("fam,fm,fbm->abf", modes, np.sqrt(powers), modes)
@@ -125,7 +129,7 @@ def capsule_spectra(kind: str, radius: float, hertz: np.ndarray, cosines: np.nda
     return np.polynomial.legendre.legvander(cosines, orders - 1) @ np.array(terms) / kr**2
 
 
-def all_around(count: int) -> np.ndarray:
+def fibonacci_sphere(count: int) -> np.ndarray:
     """(count, 3): a Fibonacci spiral over the sphere."""
     height = (2 * np.arange(count) + 1) / count - 1
     across = np.sqrt(1 - height**2) * np.exp(1j * np.pi * (3 - 5**0.5) * np.arange(count))

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from keras_seld.audio.microphones import ArraySetting, Channels, MicArray, Tetrahedral
-from keras_seld.labels.classes import CLASSES_FILE
+from keras_seld.audio.microphones import ArraySetting, MicArray, Microphone
+from keras_seld.utils.constants import CLASSES_FILE
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import write_text
 
@@ -20,10 +20,10 @@ def find_array(path: Path) -> MicArray | None:
     return None
 
 
-def require_array(path: Path, array: MicArray | None, channels: Channels | None) -> None:
+def require_array(path: Path, microphone: Microphone) -> None:
     """Raise if a dataset states another array than a model's, or than that to convert from."""
     stated = find_array(path)
-    expected = channels.array if isinstance(channels, Tetrahedral) else array
+    expected = microphone.array
     if stated and not expected:
         raise SELDError(
             f"{path}: is from a microphone array, but the model takes ambisonics; convert a "

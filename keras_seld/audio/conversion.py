@@ -8,7 +8,7 @@ import soxr
 from keras_seld.audio.a_format import a_format_taps
 from keras_seld.audio.channel_stats import ChannelStats
 from keras_seld.audio.filters import ChannelFilter
-from keras_seld.audio.microphones import Channels, Tetrahedral, as_channels, holds_capsules
+from keras_seld.audio.microphones import Ambisonics, Microphone, Tetrahedral
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.geometry import TO_AMBIX
 
@@ -35,44 +35,42 @@ def check_samples(samples: np.ndarray) -> int:
     return count
 
 
-def heeding_header(name: str, channels: Channels | None, *, b_format: bool) -> Channels | None:
-    """What the audio holds: FuMa if its header says B-format, whatever the user said."""
-    if b_format and holds_capsules(channels):
-        raise SELDError(f"{name}: its header says B-format, so it is not from a microphone array")
-    return "fuma" if b_format else channels
-
-
-def check_layout(name: str, count: int, sample_rate: int, channels: Channels) -> None:
-    """Raise unless audio with that many channels and that rate can be taken in."""
-    if count != 4 and (holds_capsules(channels) or count not in _AMBISONIC_COUNTS):
-        wanted = "a microphone array" if holds_capsules(channels) else "first-order ambisonics"
-        raise SELDError(f"{name}: has {count} channel{'s' * (count != 1)}, but {wanted} needs 4")
+def check_layout(name: str, count: int, sample_rate: int, microphone: Microphone) -> None:
+    """Raise unless audio with that many channels and that rate can be from the microphone."""
+    if count != microphone.channel_count and (microphone.array or count not in _AMBISONIC_COUNTS):
+        wanted = "a microphone array" if microphone.array else "first-order ambisonics"
+        found = "1 channel" if count == 1 else f"{count} channels"
+        raise SELDError(f"{name}: has {found}, but {wanted} needs {microphone.channel_count}")
     if sample_rate < LOWEST_SAMPLE_RATE:
         raise SELDError(f"{name}: {sample_rate} Hz is under {LOWEST_SAMPLE_RATE} Hz")
 
 
-class Intake:
-    """Gives float32 (samples, 4) at another rate: AmbiX, or for "mic" the capsules as they are.
+class AudioConverter:
+    """Gives float32 (samples, channels) in the format and at the rate that a model takes.
+
+    Ambisonics comes out as AmbiX. So does A-format, unless the target takes capsules' signals.
 
     Attributes:
         stats: Of all that has passed, before any conversion from A-format.
     """
 
-    def __init__(self, channels: Channels, from_rate: int, to_rate: int, *, name: str) -> None:
-        self._channels, self._name, self._rate = as_channels(channels), name, from_rate
+    def __init__(
+        self, source: Microphone, target: Microphone, from_rate: int, to_rate: int, *, name: str
+    ) -> None:
+        self._source, self._name, self._rate = source, name, from_rate
         self._position = 0
-        self.stats = ChannelStats(to_rate, capsules=holds_capsules(channels))
+        self.stats = ChannelStats(to_rate, capsules=source.array is not None)
         self._resampler = self._encoder = None
         if from_rate != to_rate:
             self._resampler = soxr.ResampleStream(from_rate, to_rate, 4, dtype="float32")
-        if isinstance(self._channels, Tetrahedral):
-            self._encoder = ChannelFilter(a_format_taps(self._channels, to_rate))
+        if isinstance(source, Tetrahedral) and target.array is None:
+            self._encoder = ChannelFilter(a_format_taps(source, to_rate))
             self._held = np.zeros((4, self._encoder.reach), np.float32)
 
     def convert(self, block: np.ndarray, *, last: bool = False) -> np.ndarray:
         """The next samples, from those of `to_floats`. Filters hold a little back."""
-        if self._channels in ("fuma", "n3d"):
-            block = block @ TO_AMBIX[str(self._channels)]
+        if isinstance(self._source, Ambisonics) and self._source.order != "ambix":
+            block = block @ TO_AMBIX[self._source.order]
         if self._resampler:
             block = self._resampler.resample_chunk(np.ascontiguousarray(block), last=last)
         self.stats.add(block, last=last)
@@ -103,6 +101,7 @@ class Intake:
         return block.astype(np.float32, copy=False)
 
 
-def convert(waveform: np.ndarray, channels: Channels, from_rate: int, to_rate: int) -> np.ndarray:
-    """`Intake` for a whole float32 waveform at once."""
-    return Intake(channels, from_rate, to_rate, name="the audio").convert(waveform, last=True)
+def convert(waveform: np.ndarray, source: Microphone, from_rate: int, to_rate: int) -> np.ndarray:
+    """A whole float32 waveform, in the format that features are computed from."""
+    converter = AudioConverter(source, source.network_input, from_rate, to_rate, name="the audio")
+    return converter.convert(waveform, last=True)

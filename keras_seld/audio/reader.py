@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from keras_seld.audio.conversion import Intake, check_layout, check_samples, heeding_header
-from keras_seld.audio.microphones import Channels, as_channels
+from keras_seld.audio.conversion import AudioConverter, check_layout, check_samples
+from keras_seld.audio.microphones import AMBIX, Ambisonics, Microphone
 from keras_seld.audio.riff import UnfinishedWav, find_data_chunk
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, MAX_LABEL_FRAMES, SAMPLE_RATE
 from keras_seld.utils.errors import SELDError
@@ -24,13 +24,14 @@ _BLOCK_SECONDS = 10
 _LOGGED_CUT = re.compile(r"(SSND|riff) *: \d+ \(should be|lacks an end-of-stream")
 
 
-class Audio:
+class AudioReader:
     """A recording in a file or an array. Nothing but a file's header is read at first.
 
     Args:
         source: A file, or samples (samples, channels) within ±1.
         sample_rate: Of an array, in Hz.
-        channels: What it holds. By default AmbiX, unless a B-format header says FuMa.
+        declared: What the user says that it holds.
+        default: What it holds if neither the user nor the file says.
 
     Attributes:
         name: How messages refer to the recording.
@@ -44,7 +45,8 @@ class Audio:
         source: Path | np.ndarray,
         *,
         sample_rate: int | None = None,
-        channels: Channels | None = None,
+        declared: Microphone | None = None,
+        default: Microphone = AMBIX,
     ) -> None:
         self._source = source
         self.cut_off = False
@@ -61,11 +63,7 @@ class Audio:
                 raise SELDError("an audio array needs its sample_rate")
             count = check_samples(source)
             self.sample_rate, self.samples = sample_rate, len(source)
-        if b_format and channels not in (None, "fuma"):
-            self.notes.append(f"its header says B-format, so it is read as fuma, not {channels}")
-        self.channels = as_channels(
-            heeding_header(self.name, channels, b_format=b_format) or "ambix"
-        )
+        self.microphone = declared or (Ambisonics(order="fuma") if b_format else default)
         self._check_header(count)
 
     @property
@@ -77,14 +75,19 @@ class Audio:
         """The length in label frames, with the last one begun."""
         return -(-self.samples * LABEL_FRAMES_PER_SECOND // self.sample_rate)
 
-    def blocks(self, sample_rate: int = SAMPLE_RATE) -> Iterator[np.ndarray]:
-        """The whole recording as `Intake` gives it, some seconds at a time."""
-        intake = Intake(self.channels, self.sample_rate, sample_rate, name=self.name)
+    def blocks(
+        self, sample_rate: int = SAMPLE_RATE, target: Microphone | None = None
+    ) -> Iterator[np.ndarray]:
+        """The whole recording as `AudioConverter` gives it, some seconds at a time."""
+        target = target or self.microphone.network_input
+        intake = AudioConverter(
+            self.microphone, target, self.sample_rate, sample_rate, name=self.name
+        )
         self.stats = intake.stats
         return intake.run(self._stored_blocks(_BLOCK_SECONDS * self.sample_rate))
 
     def _check_header(self, count: int) -> None:
-        check_layout(self.name, count, self.sample_rate, self.channels)
+        check_layout(self.name, count, self.sample_rate, self.microphone)
         if count != 4:
             self.notes.append(
                 f"has {count} channels: taken as ambisonics of order {math.isqrt(count) - 1}, "

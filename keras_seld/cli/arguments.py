@@ -6,7 +6,6 @@ from pathlib import Path
 
 from keras_seld import __version__
 
-MODELS = ("conv_conformer", "crnn", "equivariant")
 CHANNELS = ("ambix", "fuma", "n3d", "tetrahedral")
 SAMPLE_TYPES = ("int16", "int24", "int32", "float32")
 LABEL_FORMATS = (
@@ -175,7 +174,11 @@ def _add_data(parser: ArgumentParser) -> None:
 def _add_run(parser: ArgumentParser) -> None:
     _add_data(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="the run folder")
-    parser.add_argument("--model", choices=MODELS, help="default: conv_conformer, the paper's")
+    parser.add_argument(
+        "--model",
+        metavar="NAME",
+        help="conv_conformer (the paper's, and the default), crnn or equivariant",
+    )
     parser.add_argument("--start-from", metavar="MODEL", help="fine-tune a .keras file or 'office'")
     parser.add_argument("--seed", type=int, metavar="N")
     _add_overwrite(parser)

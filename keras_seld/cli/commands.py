@@ -195,7 +195,7 @@ def _channels(arguments: Namespace, configured: Channels | None = None) -> Chann
 def _declared(arguments: Namespace, info: ModelInfo) -> Channels | None:
     """What `--array` and `--channels` say that the audio holds."""
     channels = _channels(arguments)
-    if arguments.array == "foa" and info.capsules:
+    if arguments.array == "foa" and info.array:
         raise SELDError("the model takes the signals of a microphone array, not ambisonics")
     if arguments.array == "mic" and channels:
         raise SELDError("give --array mic for an array's own signals, or else --channels")

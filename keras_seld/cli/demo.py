@@ -10,7 +10,7 @@ from keras_seld.inference.folders import predict_files
 from keras_seld.metrics import evaluate
 from keras_seld.synthesis import synthesize
 from keras_seld.synthesis.generated import write_built_in_sounds
-from keras_seld.training import train
+from keras_seld.training.run import train
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import refuse_to_replace, write_text
 from keras_seld.utils.progress import log

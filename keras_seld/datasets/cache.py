@@ -1,4 +1,4 @@
-"""Features on disk, as 16-bit fixed point, one memory-mapped file for each recording."""
+"""A memory-mapped file for each recording: features in 16-bit fixed point, or the waveform."""
 
 import hashlib
 import json
@@ -14,14 +14,14 @@ import filelock
 import numpy as np
 import platformdirs
 
-from keras_seld.audio.microphones import Channels
-from keras_seld.audio.reader import Audio
-from keras_seld.features import FEATURE_SETTINGS, FOA, FeatureSet, stream_features
+from keras_seld.audio.microphones import AMBIX, Microphone
+from keras_seld.audio.reader import AudioReader
+from keras_seld.features import FeatureExtractor, SpectralExtractor, spectral_extractor
 from keras_seld.utils.constants import FRAMES_PER_LABEL
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import PathLike, atomic_output, write_text
 
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 _LOCK = ".lock"
 
 
@@ -30,7 +30,7 @@ class CachedAudio:
     """A recording's features, and what was noticed while they were made."""
 
     path: Path
-    kind: FeatureSet
+    extractor: FeatureExtractor
     label_frames: int
     sample_rate: int
     digest: str
@@ -43,7 +43,7 @@ class CachedAudio:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return (self.label_frames * FRAMES_PER_LABEL, self.kind.planes, self.kind.bands)
+        return (self.label_frames * FRAMES_PER_LABEL, self.extractor.planes, self.extractor.bands)
 
     def planes(self, frames: np.ndarray | None = None) -> np.ndarray:
         """Some feature frames, or all, as (frames, planes, bands).
@@ -52,9 +52,10 @@ class CachedAudio:
         """
         with self.path.open("rb", buffering=0) as file:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        stored = np.frombuffer(mapped, np.int16).reshape(self.shape)
+        stored = np.frombuffer(mapped, _stored_type(self.extractor)).reshape(self.shape)
         planes = (stored if frames is None else stored.take(frames, axis=0)).astype(np.float32)
-        planes *= _steps(self.kind)
+        if isinstance(self.extractor, SpectralExtractor):
+            planes *= _steps(self.extractor)
         return planes
 
 
@@ -70,45 +71,58 @@ class FeatureCache:
         self.folder = Path(folder or default).expanduser().absolute()
 
     def load(
-        self, audio: Path, channels: Channels | None = None, kind: FeatureSet = FOA
+        self,
+        audio: Path,
+        declared: Microphone | None = None,
+        extractor: FeatureExtractor | None = None,
+        *,
+        default: Microphone = AMBIX,
     ) -> CachedAudio:
         """The entry for an audio file, made now if there is none."""
+        extractor = extractor or spectral_extractor()
         try:
             status = audio.stat()
         except OSError as error:
             raise SELDError(f"{audio}: {error.strerror}") from None
-        home = self.folder / _digest(str(audio.resolve()), channels, *filter(None, [kind.array]))
-        stamp = _digest(
-            _CACHE_VERSION, FEATURE_SETTINGS, status.st_size, status.st_mtime_ns, status.st_ctime_ns
-        )
-        path = home / f"{stamp}.int16"
-        if entry := _stored(path, kind):
+        home = self.folder / _digest(str(audio.resolve()), declared, default, extractor)
+        stamp = _digest(_CACHE_VERSION, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        path = home / f"{stamp}.planes"
+        if entry := _stored(path, extractor):
             return entry
         with filelock.FileLock(home / _LOCK):
-            if entry := _stored(path, kind):  # another run was building it
+            if entry := _stored(path, extractor):  # another run was building it
                 return entry
             for old in set(home.iterdir()) - {home / _LOCK}:  # outdated, or left by a kill
                 shutil.rmtree(old) if old.is_dir() else old.unlink()
-            summary = _build(Audio(audio, channels=channels), kind, path)
+            summary = _build(
+                AudioReader(audio, declared=declared, default=default), extractor, path
+            )
             write_text(path.with_suffix(".json"), json.dumps(summary))
-        return CachedAudio(path, kind, **summary)
+        return CachedAudio(path, extractor, **summary)
 
 
-def _stored(path: Path, kind: FeatureSet) -> CachedAudio | None:
+def _stored(path: Path, extractor: FeatureExtractor) -> CachedAudio | None:
     try:
-        entry = CachedAudio(path, kind, **json.loads(path.with_suffix(".json").read_bytes()))
-        return entry if path.stat().st_size == 2 * np.prod(entry.shape) else None
+        entry = CachedAudio(path, extractor, **json.loads(path.with_suffix(".json").read_bytes()))
+        return (
+            entry
+            if path.stat().st_size == _stored_type(extractor).itemsize * np.prod(entry.shape)
+            else None
+        )
     except (FileNotFoundError, ValueError, TypeError):
         return None
 
 
-def _build(audio: Audio, kind: FeatureSet, path: Path) -> dict[str, Any]:
+def _build(audio: AudioReader, extractor: FeatureExtractor, path: Path) -> dict[str, Any]:
     digest, frames = hashlib.sha256(), 0
     with atomic_output(path) as draft, draft.open("wb") as file:
-        for features in stream_features(audio.blocks(), kind):
-            steps = kind.to_planes(features)
-            steps /= _steps(kind)
-            stored = np.rint(steps, out=steps).clip(-32767, 32767, out=steps).astype(np.int16)
+        for features in extractor.stream(audio.blocks(extractor.settings.sample_rate)):
+            stored = extractor.to_planes(features)
+            if isinstance(extractor, SpectralExtractor):
+                stored /= _steps(extractor)
+                stored = (
+                    np.rint(stored, out=stored).clip(-32767, 32767, out=stored).astype(np.int16)
+                )
             file.write(stored.data)
             digest.update(stored.data)
             frames += len(stored)
@@ -127,11 +141,15 @@ def _build(audio: Audio, kind: FeatureSet, path: Path) -> dict[str, Any]:
     }
 
 
+def _stored_type(extractor: FeatureExtractor) -> np.dtype:
+    return np.dtype(np.int16 if isinstance(extractor, SpectralExtractor) else np.float32)
+
+
 @cache
-def _steps(kind: FeatureSet) -> np.ndarray:
+def _steps(extractor: SpectralExtractor) -> np.ndarray:
     """(planes, bands): what the last bit is worth."""
-    steps = np.full((kind.planes, kind.bands), 2.0**-15, np.float32)
-    steps[:4] = 2.0**-7
+    steps = np.full((extractor.planes, extractor.bands), 2.0**-15, np.float32)
+    steps[: extractor.level_planes] = 2.0**-7
     return steps
 
 

@@ -17,6 +17,7 @@ from keras_seld.datasets.loading import (
     load_corpus,
     with_datasets,
 )
+from keras_seld.features import Inputs
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import SELDError, listed, warn
 
@@ -94,10 +95,14 @@ def check_dataset(datasets: Datasets, config: Config | None = None) -> DatasetRe
 
 
 def load_checked(
-    datasets: Datasets, config: Config, splits: Collection[Split] = ("train", "validation")
+    datasets: Datasets,
+    config: Config,
+    splits: Collection[Split] = ("train", "validation"),
+    *,
+    inputs: Inputs = "features",
 ) -> Corpus:
     """Load some splits, pass warnings on, and raise with every error at once."""
-    corpus = load_corpus(datasets, config, splits)
+    corpus = load_corpus(datasets, config, splits, inputs=inputs)
     report = _report(corpus, config)
     for message in _shortened(report.warnings):
         warn(message)
@@ -149,7 +154,7 @@ def _recording_problems(example: Example, config: Config) -> Iterator[Problem]:
         yield Problem(
             "warning" if config.data.channels else "error", f"{path}: {audio.other_format}"
         )
-    if config.array and (cause := config.array.rate_too_low(audio.sample_rate)):
+    if cause := config.microphone.rate_too_low(audio.sample_rate, config.features.sample_rate):
         yield Problem("error", f"{path}: {cause}; set array.sample_rate")
     if audio.silent and len(example.events):
         yield Problem("error", f"{path}: is digital silence, but has labels")

@@ -48,7 +48,9 @@ def check_directions(examples: Sequence[Example]) -> tuple[float | None, list[Pr
         part = recording.name if recording.room is None else f"room {recording.room}"
         datasets[str(recording.dataset)][part].append(_labelled_and_heard(example))
 
-    array = any(example.audio.kind.array for example in examples)  # whose delays are less sure
+    array = any(
+        example.audio.extractor.microphone.array for example in examples
+    )  # whose delays are less sure
     problems, everything = [], [np.empty((0, 2, 3))]
     for dataset, parts in datasets.items():
         pairs = {part: np.concatenate(found) for part, found in parts.items()}
@@ -78,7 +80,7 @@ def _labelled_and_heard(example: Example) -> np.ndarray:
     if not len(rows):
         return np.empty((0, 2, 3))
     feature_frames = events.frame[rows, None] * FRAMES_PER_LABEL + np.arange(FRAMES_PER_LABEL)
-    heard = example.audio.kind.heard_from(example.audio.planes(feature_frames))
+    heard = example.audio.extractor.estimate_doa(example.audio.planes(feature_frames))
     clear = np.linalg.norm(heard, axis=-1) >= _SHORTEST_VECTOR
     return np.stack([events.direction[rows], normalize(heard)], axis=1)[clear]
 

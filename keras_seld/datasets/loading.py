@@ -10,12 +10,11 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from keras_seld.audio.array_file import find_array, require_array
-from keras_seld.audio.microphones import holds_capsules
 from keras_seld.config import Config
 from keras_seld.datasets.cache import CachedAudio, FeatureCache
 from keras_seld.datasets.layouts import SPLITS, Recording, Split, find_recordings, label_path
 from keras_seld.datasets.splits import assign_splits, hold_out
-from keras_seld.features import feature_set
+from keras_seld.features import Inputs, feature_extractor
 from keras_seld.labels.classes import (
     chosen_classes,
     class_key,
@@ -90,21 +89,30 @@ def with_datasets(config: Config, datasets: Datasets) -> Config:
     roots = dataset_paths(datasets)
     config = config.updated(data={"datasets": list(map(str, roots))})
     stated = next(filter(None, map(find_array, roots)), None)
-    if stated and (config.array or not ("array" in config.model_fields_set or config.channels)):
+    if stated and (
+        config.array or not ("array" in config.model_fields_set or config.data.channels)
+    ):
         own = config.array.model_dump(exclude_unset=True) if config.array else {}
         return config.updated(array=stated.model_dump(exclude_unset=True) | own)
     return config
 
 
-def load_corpus(datasets: Datasets, config: Config, splits: Collection[Split] = SPLITS) -> Corpus:
+def load_corpus(
+    datasets: Datasets,
+    config: Config,
+    splits: Collection[Split] = SPLITS,
+    *,
+    inputs: Inputs = "features",
+) -> Corpus:
     """Read labels and cache features. No file of another split than those named is opened."""
     roots = dataset_paths(datasets)
     cache = FeatureCache(config.data.cache_dir)
+    extractor = feature_extractor(config.microphone, config.features, inputs)
     recordings, problems = [], []
     for root in roots:
-        if holds_capsules(config.channels) or not (root / "foa_dev").is_dir():
-            require_array(root, config.array, config.channels)
-        found, orphans = find_recordings(root, capsules=holds_capsules(config.channels))
+        if config.microphone.array is not None or not (root / "foa_dev").is_dir():
+            require_array(root, config.microphone)
+        found, orphans = find_recordings(root, capsules=config.microphone.array is not None)
         recordings += found
         problems += [Problem("warning", f"{path}: labels with no recording") for path in orphans]
     assigned = assign_splits(recordings, config.split)
@@ -127,7 +135,7 @@ def load_corpus(datasets: Datasets, config: Config, splits: Collection[Split] = 
 
     def load_audio(recording: Recording) -> CachedAudio | SELDError:
         try:
-            return cache.load(recording.audio, config.channels, feature_set(config.array))
+            return cache.load(recording.audio, config.declared_microphone, extractor)
         except SELDError as error:
             return error
 
@@ -138,7 +146,7 @@ def load_corpus(datasets: Datasets, config: Config, splits: Collection[Split] = 
         events = labels[recording.labels] if recording.labels else _no_labels(recording)
         if isinstance(events, Events) and isinstance(audio, CachedAudio):
             events = renumbered(events, positions[recording.dataset])
-            events = events.on_the_horizon() if config.array and config.array.flat else events
+            events = events.on_the_horizon() if config.microphone.flat else events
             examples.append(Example(recording, assigned[recording], events, audio))
         elif recording.labels or {"foa_eval", "mic_eval"}.isdisjoint(recording.audio.parts):
             faults = [part for part in (audio, events) if isinstance(part, SELDError)]

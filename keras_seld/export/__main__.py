@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from keras_seld.export.exporting import ExportRequest, export_on_tensorflow
-from keras_seld.models import load_model
+from keras_seld.models.storage import load_model
 from keras_seld.utils.errors import SELDError
 
 source, request, answer = sys.argv[1:]

@@ -12,12 +12,14 @@ from typing import Annotated, Literal
 import keras
 from pydantic import Field
 
-from keras_seld.audio.microphones import Channels, ChannelsSetting
+from keras_seld.audio.microphones import Channels, ChannelsSetting, as_microphone
 from keras_seld.bundled.lookup import model_path
 from keras_seld.export.sample_audio import generated_windows, recorded_windows
 from keras_seld.export.verification import ExportReport, verify
 from keras_seld.inference.runners import KerasRunner, SavedModelRunner, TFLiteRunner
-from keras_seld.models import load_model, save_model, with_output, with_precision
+from keras_seld.models.building import with_output
+from keras_seld.models.copies import with_precision
+from keras_seld.models.storage import load_model, save_model
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import PathLike, atomic_output, refuse_to_replace
@@ -90,7 +92,8 @@ def export_on_tensorflow(model: keras.Model, request: ExportRequest) -> ExportRe
     if request.window_seconds:
         frames = round(request.window_seconds * LABEL_FRAMES_PER_SECOND)
         source.info = source.info.model_copy(update={"window_label_frames": frames})
-    source.info.reads_as(request.channels)  # refuses those of another microphone
+    microphone = as_microphone(request.channels or source.info.channels, source.info.array)
+    source.input_microphone.require_convertible(microphone)
     weights_only = request.quantize == "int8" and not request.calibration
     precision = (
         "int8 weights only, for want of calibration audio" if weights_only else request.quantize
@@ -98,7 +101,7 @@ def export_on_tensorflow(model: keras.Model, request: ExportRequest) -> ExportRe
     info = source.info.model_copy(
         update={
             "sample_rate": request.sample_rate or source.device_rate,
-            "channels": request.channels or source.info.channels,
+            "channels": microphone.setting,
             "precision": precision or "float32",
         }
     )

@@ -3,10 +3,10 @@
 import numpy as np
 from keras import ops
 
-from keras_seld.features import FFT_SAMPLES, WINDOW_SAMPLES
 from keras_seld.layers.features import WaveformFeatures
 from keras_seld.utils.tensors import Tensor
 
+FFT_SAMPLES, WINDOW_SAMPLES = 1024, 960
 _SIDE = 32
 _ROWS = WINDOW_SAMPLES // _SIDE
 _BINS = FFT_SAMPLES // 2 + 1

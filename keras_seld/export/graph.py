@@ -9,7 +9,6 @@ from keras import ops
 from keras_seld.audio.microphones import Tetrahedral
 from keras_seld.export.filtering import from_a_format, resample
 from keras_seld.export.fourier import ExportedFeatures
-from keras_seld.labels.accdoa import merge_tracks, smooth_tracks, split_tracks
 from keras_seld.model_spec import INFO_FILE, ModelInfo
 from keras_seld.utils.constants import SAMPLE_RATE
 from keras_seld.utils.geometry import TO_AMBIX
@@ -34,10 +33,7 @@ class Detector(tf.Module):
             with tf.name_scope("network"):
                 accdoa = model(planes, training=False)
             with tf.name_scope("decoding"):
-                layout = {"classes": len(info.classes), "tracks": info.tracks}
-                tracks = split_tracks(accdoa[0], **layout, ops=ops)
-                tracks = smooth_tracks(tracks, info.smoothing_frames, ops)
-                merged = merge_tracks(tracks, info.thresholds, ops)
+                merged = info.layout.detect(accdoa[0], info.thresholds, info.smoothing_frames, ops)
                 return {name: values[None] for name, values in merged.items()} | {"accdoa": accdoa}
 
         self.weights = [variable.value for variable in model.variables]

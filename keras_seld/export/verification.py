@@ -9,7 +9,6 @@ import numpy as np
 
 from keras_seld.audio.conversion import convert
 from keras_seld.inference.runners import ExportedRunner, KerasRunner
-from keras_seld.labels.accdoa import merge_tracks, smooth_tracks, split_tracks
 from keras_seld.model_spec import ModelInfo
 from keras_seld.utils.constants import SAMPLE_RATE
 from keras_seld.utils.errors import SELDError
@@ -72,7 +71,7 @@ def verify(
         np.concatenate([output[name] for output in outputs])
         for name in ("accdoa", "directions", "confidences")
     )
-    inputs = (convert(w[0], info.channels, info.sample_rate, SAMPLE_RATE) for w in windows)
+    inputs = (convert(w[0], info.microphone, info.sample_rate, SAMPLE_RATE) for w in windows)
     expected = np.concatenate([source.run(waveform, [0]) for waveform in inputs])
     deviations = accdoa - expected
     if info.distance:
@@ -106,8 +105,7 @@ def verify(
 
 
 def _decode(accdoa: np.ndarray, info: ModelInfo) -> np.ndarray:
-    tracks = split_tracks(accdoa, classes=len(info.classes), tracks=info.tracks)
-    merged = merge_tracks(smooth_tracks(tracks, info.smoothing_frames), info.thresholds)
+    merged = info.layout.detect(accdoa, info.thresholds, info.smoothing_frames)
     return merged["directions"] * merged["confidences"][..., None]
 
 

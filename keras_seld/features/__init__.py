@@ -1,36 +1,50 @@
 """What networks are fed. Each formula is written once, for NumPy and `keras.ops`."""
 
-from keras_seld.features.base import FeatureSet
-from keras_seld.features.extraction import FOA, extract_features, feature_set, stream_features
-from keras_seld.features.spectra import (
-    FEATURE_SETTINGS,
-    FFT_SAMPLES,
-    HANN_WINDOW,
-    HOP_SAMPLES,
-    MEL_BANDS,
-    NEUTRAL_DB,
-    SILENCE_DB,
-    WINDOW_SAMPLES,
-    mel_bank,
-)
-from keras_seld.utils.constants import FRAMES_PER_LABEL, LABEL_FRAME_SAMPLES, SAMPLE_RATE
+from functools import cache
 
-__all__ = [
-    "FEATURE_SETTINGS",
-    "FFT_SAMPLES",
-    "FOA",
-    "FRAMES_PER_LABEL",
-    "HANN_WINDOW",
-    "HOP_SAMPLES",
-    "LABEL_FRAME_SAMPLES",
-    "MEL_BANDS",
-    "NEUTRAL_DB",
-    "SAMPLE_RATE",
-    "SILENCE_DB",
-    "WINDOW_SAMPLES",
-    "FeatureSet",
-    "extract_features",
-    "feature_set",
-    "mel_bank",
-    "stream_features",
-]
+import numpy as np
+
+from keras_seld.audio.microphones import AMBIX, Microphone
+from keras_seld.features.extractor import FeatureExtractor
+from keras_seld.features.foa import IntensityExtractor
+from keras_seld.features.gcc_phat import GccPhatExtractor
+from keras_seld.features.salsa_lite import SalsaLiteExtractor
+from keras_seld.features.settings import DEFAULT_FEATURES, FeatureSettings, Inputs
+from keras_seld.features.spectral import SpectralExtractor
+from keras_seld.features.waveform import WaveformExtractor
+
+_ARRAY_EXTRACTORS: dict[str, type[SpectralExtractor]] = {
+    "gcc_phat": GccPhatExtractor,
+    "salsa_lite": SalsaLiteExtractor,
+}
+
+
+@cache
+def spectral_extractor(
+    microphone: Microphone = AMBIX, settings: FeatureSettings = DEFAULT_FEATURES
+) -> SpectralExtractor:
+    """The extractor for a microphone's audio, once that is converted to its `network_input`."""
+    if (array := microphone.network_input.array) is None:
+        return IntensityExtractor(AMBIX, settings)
+    return _ARRAY_EXTRACTORS[array.features](array, settings)
+
+
+def feature_extractor(
+    microphone: Microphone = AMBIX,
+    settings: FeatureSettings = DEFAULT_FEATURES,
+    inputs: Inputs = "features",
+) -> FeatureExtractor:
+    """Likewise, for a network that takes either features or the waveform."""
+    spectral = spectral_extractor(microphone, settings)
+    if inputs == "waveform":
+        return WaveformExtractor(spectral.microphone, settings, spectral)
+    return spectral
+
+
+def extract_features(
+    waveform: np.ndarray,
+    microphone: Microphone = AMBIX,
+    settings: FeatureSettings = DEFAULT_FEATURES,
+) -> np.ndarray:
+    """Features (frames, bands, planes) of AmbiX or an array's signals, at the settings' rate."""
+    return spectral_extractor(microphone, settings).extract(waveform)

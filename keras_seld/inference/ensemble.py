@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_seld.audio.microphones import channel_swaps
+from keras_seld.audio.microphones import Channels, Microphone, as_microphone
 from keras_seld.inference.runners import Model, Runner, open_runner
-from keras_seld.labels.accdoa import align_tracks, smooth_tracks, split_tracks, turn_tracks
 from keras_seld.labels.classes import class_positions
+from keras_seld.labels.tracks import align_tracks, rotate_tracks, smooth_tracks
 from keras_seld.utils.errors import SELDError
 
 _MUST_AGREE = ("tracks", "window_label_frames", "sample_rate", "distance")
@@ -38,25 +38,34 @@ class Ensemble:
             raise SELDError("the ensemble is empty")
         runners = [open_runner(member) for member in models]
         self.info, self.device_rate = runners[0].info, runners[0].device_rate
+        self.input_microphone, self.layout = runners[0].input_microphone, self.info.layout
         self._members = [(runner, self._class_order(runner)) for runner in runners]
         own = np.mean([np.take(r.info.thresholds, order) for r, order in self._members], axis=0)
         self.thresholds = own if threshold is None else threshold
         self._smoothing = (
             self.info.smoothing_frames if smoothing_frames is None else smoothing_frames
         )
-        self._swaps = channel_swaps(self.info.capsules)[: None if swaps else 1]
+        self._swaps = self.input_microphone.channel_swaps[: None if swaps else 1]
+
+    def declared(self, channels: Channels | None) -> Microphone | None:
+        """The microphone that the user names, once it is clear that the model can take it."""
+        if channels is None:
+            return None
+        microphone = as_microphone(channels, self.input_microphone.array)
+        self.input_microphone.require_convertible(microphone)
+        return microphone
 
     def tracks(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
         """The tracks of the windows that start at these label frames of the waveform."""
         total = None
         for index, swap in enumerate(self._swaps):
-            turned = waveform @ swap.channels.T if index else waveform
+            turned = waveform @ swap.matrix.T if index else waveform
             for runner, order in self._members:
                 output = runner.run(turned, starts)
                 if not np.isfinite(output).all():
                     raise SELDError("the model gave NaN or infinite values; its weights are broken")
-                tracks = split_tracks(output, classes=len(order), tracks=self.info.tracks)
-                tracks = turn_tracks(tracks[:, :, order], swap.rotation.T)
+                tracks = self.layout.split(output)
+                tracks = rotate_tracks(tracks[:, :, order], swap.rotation.T)
                 total = tracks if total is None else total + align_tracks(tracks, total)
         assert total is not None
         return smooth_tracks(total / (len(self._swaps) * len(self._members)), self._smoothing)
@@ -65,7 +74,7 @@ class Ensemble:
         for key in _MUST_AGREE:
             if getattr(runner.info, key) != getattr(self.info, key):
                 raise SELDError(f"the models of an ensemble must have the same {key}")
-        ours, theirs = self.info.capsules, runner.info.capsules
+        ours, theirs = self.input_microphone.array, runner.input_microphone.array
         if not (ours.same_device(theirs) if ours and theirs else ours is theirs):
             raise SELDError("the models of an ensemble must be for the same microphone")
         if len(runner.info.classes) != len(self.info.classes):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from keras_seld.audio.array_file import require_array
-from keras_seld.audio.microphones import Channels, holds_capsules
+from keras_seld.audio.microphones import Channels
 from keras_seld.datasets.layouts import find_audio, label_path
 from keras_seld.datasets.protection import protect_datasets
 from keras_seld.inference.predictor import Predictor
@@ -43,13 +43,13 @@ def predict_files(
     The subfolders of an input folder are mirrored. Clashes are found before any work starts.
     """
     classes = predictor.info.classes
-    read_as = predictor.info.reads_as(channels)
+    read_as = predictor._ensemble.declared(channels) or predictor.info.microphone
     label_format = label_format or ("polar-distance" if predictor.info.distance else "polar")
     if label_format == "submission-distance" and not predictor.info.distance:
         warn("the model tells no distances, so they are written as 0")
-    for given in inputs if holds_capsules(read_as) else ():
-        require_array(given, predictor.info.capsules, read_as)
-    jobs, faults = _plan(inputs, out, capsules=holds_capsules(read_as))
+    for given in inputs if read_as.array else ():
+        require_array(given, read_as)
+    jobs, faults = _plan(inputs, out, capsules=read_as.array is not None)
     protect_datasets(inputs, out, jobs.values(), classes)
     endings = [".csv", *(EXTRAS[extra] for extra in extras)]
     outputs = [table.with_suffix(ending) for table in jobs.values() for ending in endings]
@@ -73,7 +73,7 @@ def predict_files(
                 table.with_suffix(EXTRAS["plot"]),
                 classes=classes,
                 audio=audio,
-                channels=read_as,
+                channels=read_as.setting,
                 reference=_reference(audio, classes),
                 title=audio.name,
                 overwrite=overwrite,

@@ -7,7 +7,6 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from keras_seld.audio.conversion import heeding_header
 from keras_seld.audio.microphones import Channels
 from keras_seld.audio.pcm_stream import PcmStream
 from keras_seld.inference.runners import Runner
@@ -28,7 +27,7 @@ def stream_to_json(
     **options: Any,
 ) -> None:
     """Write and flush lines until the audio ends. Options are those of `StreamingDetector`."""
-    channels = heeding_header("the stream", channels, b_format=audio.b_format)
+    channels = channels or ("fuma" if audio.b_format else None)
     detector = StreamingDetector(model, audio.sample_rate, channels=channels, **options)
 
     def write(events: Events) -> None:

@@ -6,12 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from keras_seld.audio.microphones import Channels
-from keras_seld.audio.reader import Audio
+from keras_seld.audio.reader import AudioReader
 from keras_seld.inference.ensemble import Ensemble
 from keras_seld.inference.runners import BATCH_WINDOWS, Model
 from keras_seld.inference.tracking import SourceTracker
 from keras_seld.inference.windows import Window, plan_windows, read_spans
-from keras_seld.labels.accdoa import tracks_to_events
 from keras_seld.labels.events import Events
 from keras_seld.utils.errors import listed, warn
 from keras_seld.utils.files import PathLike
@@ -59,8 +58,13 @@ class Predictor:
         it, audio that is plainly not of the model's own format is refused.
         """
         source = audio if isinstance(audio, np.ndarray) else Path(audio)
-        recording = Audio(source, sample_rate=sample_rate, channels=self.info.reads_as(channels))
-        blocks = recording.blocks(self.info.sample_rate)
+        recording = AudioReader(
+            source,
+            sample_rate=sample_rate,
+            declared=self._ensemble.declared(channels),
+            default=self.info.microphone,
+        )
+        blocks = recording.blocks(self.info.sample_rate, self._ensemble.input_microphone)
         events = Events.concatenate(self._detect(blocks, recording.label_frames))
         stats, notes = recording.stats, list(recording.notes)
         stats.require_format(recording.name, declared=channels is not None)
@@ -82,7 +86,9 @@ class Predictor:
         def detect(waveform: np.ndarray, group: list[Window]) -> Events:
             tracks = self._ensemble.tracks(waveform, [w.start - group[0].start for w in group])
             own = np.concatenate([w.own(some) for w, some in zip(group, tracks, strict=True)])
-            return tracks_to_events(own, self._ensemble.thresholds, first_frame=group[0].first)
+            return self._ensemble.layout.to_events(
+                own, self._ensemble.thresholds, first_frame=group[0].first
+            )
 
         jobs = zip(read_spans(blocks, spans), groups, strict=True)
         with single_threaded_blas():

@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from keras_seld.audio.microphones import AMBIX, Ambisonics, Microphone
 from keras_seld.bundled.lookup import model_path
-from keras_seld.features import extract_features, feature_set
 from keras_seld.model_spec import INFO_FILE, ModelInfo, check_model_format
-from keras_seld.utils.constants import FRAMES_PER_LABEL
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import PathLike
 from keras_seld.utils.geometry import FROM_AMBIX
@@ -37,18 +36,24 @@ class Runner(ABC):
         """The sample rate of the device that the model was made for."""
         return self.info.sample_rate
 
+    @property
+    def input_microphone(self) -> Microphone:
+        """The format of the waveform that `run` takes."""
+        return self.info.microphone.network_input
+
     @abstractmethod
     def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
         """Multi-ACCDOA (windows, label frames, width) for the windows at those label frames.
 
-        The waveform is (samples, 4) at the model's rate, and holds every window whole. It is
-        AmbiX, or the signals of `info.capsules`. Several threads may call this at once.
+        The waveform is (samples, channels) at the model's rate, and holds every window whole. Its
+        format is `input_microphone`. Several threads may call this at once.
         """
 
 
 class KerasRunner(Runner):
     def __init__(self, model: "keras.Model") -> None:
-        from keras_seld.models import describe, with_output
+        from keras_seld.models.building import with_output
+        from keras_seld.models.storage import describe
 
         self.model = with_output(model)
         self.info = describe(self.model)
@@ -59,9 +64,10 @@ class KerasRunner(Runner):
         return (self.info.array or self.info).sample_rate
 
     def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
-        features = extract_features(waveform, feature_set(self.info.array))
-        frames = self.info.window_label_frames * FRAMES_PER_LABEL
-        return self.run_features([features[s * FRAMES_PER_LABEL :][:frames] for s in starts])
+        extractor = self.info.extractor
+        features, step = extractor.extract(waveform), extractor.steps_per_label
+        length = self.info.window_label_frames * step
+        return self.run_features([features[start * step :][:length] for start in starts])
 
     def run_features(self, windows: Sequence[np.ndarray]) -> np.ndarray:
         """Batches come in two sizes only, since each new shape is compiled anew.
@@ -80,6 +86,11 @@ class KerasRunner(Runner):
 
 
 class ExportedRunner(Runner):
+    @property
+    def input_microphone(self) -> Microphone:
+        """A graph that converts A-format takes nothing else."""
+        return AMBIX if isinstance(self.info.microphone, Ambisonics) else self.info.microphone
+
     @abstractmethod
     def outputs(self, waveform: np.ndarray) -> dict[str, np.ndarray]:
         """All outputs for one window (1, samples, 4) in the model's own channel order."""
@@ -140,7 +151,7 @@ def open_runner(model: Model) -> Runner:
         return SavedModelRunner(path)
     if path.suffix.lower() == ".tflite":
         return TFLiteRunner(path)
-    from keras_seld.models import load_model
+    from keras_seld.models.storage import load_model
 
     return KerasRunner(load_model(path))
 
@@ -156,5 +167,5 @@ def _exported_info(path: Path) -> ModelInfo:
         values = json.loads((folder / INFO_FILE).read_bytes())
     except (OSError, KeyError, ValueError, zipfile.BadZipFile):
         raise SELDError(f"{path}: is cut off, or was not exported by keras_seld") from None
-    check_model_format(values.get("format_version", 0), None)
+    check_model_format(values.get("format_version", 0))
     return ModelInfo.parse(values, origin=path)

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_seld.audio.conversion import Intake, check_layout, check_samples
+from keras_seld.audio.conversion import AudioConverter, check_layout, check_samples
 from keras_seld.audio.microphones import Channels
 from keras_seld.inference.ensemble import Ensemble
 from keras_seld.inference.runners import Model
 from keras_seld.inference.tracking import SourceTracker
-from keras_seld.labels.accdoa import tracks_to_events
 from keras_seld.labels.events import Events
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import SELDError, listed, warn
@@ -56,10 +55,19 @@ class StreamingDetector:
         self._ensemble = Ensemble(model, threshold=threshold, smoothing_frames=smoothing_frames)
         self.info = info = self._ensemble.info
         self._rate = self._ensemble.device_rate if sample_rate is None else sample_rate
-        self._declared, self._channels = channels is not None, info.reads_as(channels) or "ambix"
+        self._declared, self._channels = (
+            channels is not None,
+            self._ensemble.declared(channels) or info.microphone,
+        )
         check_layout(_NAME, 4, self._rate, self._channels)
         info.warn_of_rate(_NAME, self._rate)
-        self._intake = Intake(self._channels, self._rate, info.sample_rate, name=_NAME)
+        self._intake = AudioConverter(
+            self._channels,
+            self._ensemble.input_microphone,
+            self._rate,
+            info.sample_rate,
+            name=_NAME,
+        )
 
         # Half of the delay is context for the model, and half lets it run less often. At three
         # quarters of a window, frames come from the middle of one, and more delay gains nothing.
@@ -125,7 +133,9 @@ class StreamingDetector:
             window = np.pad(window, [(0, missing), (0, 0)])
         first, self.final_frames = self.final_frames, stop
         tracks = self._ensemble.tracks(window, [0])[0, first - start : stop - start]
-        events = tracks_to_events(tracks, self._ensemble.thresholds, first_frame=first)
+        events = self._ensemble.layout.to_events(
+            tracks, self._ensemble.thresholds, first_frame=first
+        )
         return self._tracker.number(events)
 
     def _check_channels(self) -> None:

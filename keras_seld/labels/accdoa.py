@@ -1,157 +1,175 @@
-"""Multi-ACCDOA: events to training targets, and network outputs back to events.
+"""Multi-ACCDOA: events to training targets, and network outputs back to events."""
 
-"Tracks" are arrays (..., label frames, classes, tracks, 3) whose vectors point at a source, and
-whose lengths say that it is active. Functions that take `ops` have fixed shapes and run on NumPy
-or `keras.ops`, so prediction on the host and an exported graph share them.
-
-With distances, tracks have two more values: the distance times the length, and the length. Any
-weighted sum of tracks then holds their mean distance, in which a silent track has no say.
-"""
-
-import itertools
-import math
-from functools import cache
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from keras_seld.labels.classes import Classes, class_names
 from keras_seld.labels.events import Events, rank_in_group
-from keras_seld.model_spec import DEFAULT_THRESHOLD
+from keras_seld.labels.tracks import merge_tracks, smooth_tracks, track_lengths
+from keras_seld.utils.constants import MAX_TRACKS
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.tensors import Ops, Tensor
 
-MERGE_DEGREES = 15.0
-
-_ZERO, _ONE = np.float32(0), np.float32(1)
-
-
-def encode_targets(
-    events: Events,
-    *,
-    label_frames: int,
-    classes: int,
-    tracks: int = 3,
-    first_frame: int = 0,
-    distance: bool = False,
-) -> np.ndarray:
-    """Targets (label frames, classes, tracks, 3) from `first_frame` on.
-
-    The sources of a class fill the tracks in the order of their rows, as far as the tracks go.
-    The other tracks are zero. With `distance`, a fourth axis holds metres, or 0 if not known.
-    """
-    rows = slice(*np.searchsorted(events.frame, [first_frame, first_frame + label_frames]))
-    frame, class_index = events.frame[rows] - first_frame, events.class_index[rows]
-    if len(frame) and not 0 <= class_index.min() <= class_index.max() < classes:
-        raise SELDError(f"the events have a class outside 0 to {classes - 1}")
-    track = rank_in_group(frame * classes + class_index)
-    kept = track < tracks
-    targets = np.zeros((label_frames, classes, tracks, 3 + distance), np.float32)
-    values = events.direction[rows]
-    if distance:
-        values = np.column_stack([values, np.nan_to_num(events.distance_metres[rows])])
-    targets[frame[kept], class_index[kept], track[kept]] = values[kept]
-    return targets
+DEFAULT_THRESHOLD = 0.5
+DEFAULT_TRACKS = 3
 
 
-def split_tracks(output: Tensor, *, classes: int, tracks: int, ops: Ops = np) -> Tensor:
-    """Tracks from a network's output (..., width), which is ordered track, axis, class."""
-    leading, axes = tuple(output.shape[:-1]), output.shape[-1] // (classes * tracks)
-    by_class = ops.transpose(ops.reshape(output, (-1, tracks * axes, classes)), (0, 2, 1))
-    values = ops.reshape(by_class, (*leading, classes, tracks, axes))
-    if axes == 3:
-        return values
-    length = _length(values, ops)
-    return ops.concatenate([values[..., :3], values[..., 3:] * length, length], axis=-1)
+@dataclass(frozen=True, init=False)
+class AccdoaLayout:
+    """How events are laid out in a network's targets and in its output.
 
-
-def turn_tracks(tracks: np.ndarray, rotation: np.ndarray) -> np.ndarray:
-    """Tracks or targets, with their directions turned by a (3, 3) matrix."""
-    matrix = np.eye(tracks.shape[-1], dtype=np.float32)
-    matrix[:3, :3] = rotation.T
-    return (tracks.reshape(-1, len(matrix)) @ matrix).reshape(tracks.shape)
-
-
-def align_tracks(tracks: Tensor, reference: Tensor, ops: Ops = np) -> Tensor:
-    """Reorder the tracks of each frame and class to lie nearest to those of the reference."""
-    count = tracks.shape[-2]
-    orders = _permutation_matrices(count)
-    products = ops.matmul(reference[..., :3], ops.swapaxes(tracks[..., :3], -1, -2))
-    agreement = ops.reshape(products, (-1, count**2))
-    fits = ops.matmul(agreement, orders.T)
-    # The first maximum as one-hot rows. Keras's argmax does not convert to TFLite.
-    best = ops.where(fits >= ops.max(fits, axis=-1, keepdims=True), _ONE, _ZERO)
-    first = ops.where(ops.cumsum(best, axis=-1) > 1, _ZERO, best)
-    return ops.matmul(ops.reshape(ops.matmul(first, orders), (*tracks.shape[:-1], count)), tracks)
-
-
-def smooth_tracks(tracks: Tensor, radius: int, ops: Ops = np) -> Tensor:
-    """Average each frame with `radius` aligned frames to each side, the nearer ones more."""
-    frames = tracks.shape[-4]
-    total = tracks * (1 / (radius + 1))
-    for offset in (*range(-radius, 0), *range(1, radius + 1)):
-        positions = np.clip(np.arange(frames, dtype=np.int32) + offset, 0, frames - 1)
-        neighbours = align_tracks(ops.take(tracks, positions, axis=-4), tracks, ops)
-        total = total + neighbours * ((radius + 1 - abs(offset)) / (radius + 1) ** 2)
-    return total
-
-
-def merge_tracks(tracks: Tensor, thresholds: ArrayLike, ops: Ops = np) -> dict[str, Tensor]:
-    """Join the active tracks of a class that lie under 15 degrees apart, transitively.
+    In each label frame, each class has a few tracks. A track is a vector that points at a source,
+    and whose length says that the source is active. `model_info(model).layout` is a model's own.
 
     Args:
-        tracks: (..., classes, tracks, 3).
-        thresholds: The length above which a track is active: one, or one for each class.
+        classes: The class names, or their count.
+        tracks: How many sources of one class can be active at a time. Defaults to 3.
+        distance: Whether each track has a fourth value, the distance in metres. Defaults to
+            `False`.
 
-    Returns:
-        Unit `directions` (..., classes, tracks, 3), `confidences` (..., classes, tracks) and, if
-        the tracks have them, `distances`. The first track of a group has those of the group's
-        mean; others are 0.
+    Raises:
+        SELDError: If the classes are not valid, or `tracks` is not from 1 to 6.
+
+    Example:
+        >>> layout = keras_seld.AccdoaLayout(["dog", "door"])
+        >>> events = keras_seld.Events.from_polar([4], [1], [0], [90], [0])
+        >>> targets = layout.encode(events, label_frames=10)
+        >>> targets.shape, layout.width
+        ((10, 2, 3, 3), 18)
+        >>> found = layout.decode(layout.to_output(targets))
+        >>> found.frame, found.class_index, found.azimuth_degrees.round()
+        (array([4]), array([1]), array([90.]))
     """
-    count = tracks.shape[-2]
 
-    def split(vectors: Tensor) -> tuple[Tensor, Tensor]:
-        length = _length(vectors, ops)
-        return vectors[..., :3] / ops.maximum(length, 1e-12), length
+    classes: tuple[str, ...]
+    tracks: int
+    distance: bool
 
-    unit, length = split(tracks)
-    limits = np.asarray(thresholds, np.float32).reshape(-1, 1, 1)
-    active = ops.where(length > limits, _ONE, _ZERO)
-    cosines = ops.matmul(unit * active, ops.swapaxes(unit * active, -1, -2))
-    linked = ops.where(cosines > math.cos(math.radians(MERGE_DEGREES)), _ONE, _ZERO)
-    for _ in range(max(count - 2, 0).bit_length()):
-        linked = ops.minimum(ops.matmul(linked, linked), _ONE)
-    members = ops.sum(linked, axis=-1, keepdims=True)
-    earlier = ops.sum(linked * np.tri(count, k=-1, dtype=np.float32), axis=-1, keepdims=True)
-    first = active * (1 - ops.minimum(earlier, _ONE))
-    means = ops.matmul(linked, tracks) * (first / ops.maximum(members, _ONE))
-    directions, confidences = split(means)
-    merged = {"directions": directions, "confidences": ops.squeeze(confidences, -1)}
-    if tracks.shape[-1] > 3:
-        merged["distances"] = ops.squeeze(means[..., 3:4] / ops.maximum(means[..., 4:], 1e-12), -1)
-    return merged
+    def __init__(
+        self, classes: Classes, tracks: int = DEFAULT_TRACKS, distance: bool = False
+    ) -> None:
+        if not 1 <= tracks <= MAX_TRACKS:
+            raise SELDError(f"there must be 1 to {MAX_TRACKS} tracks, not {tracks}")
+        vars(self).update(classes=class_names(classes), tracks=tracks, distance=distance)
 
+    @property
+    def axes(self) -> int:
+        """How many values a track has: x, y and z, and with `distance` the metres."""
+        return 4 if self.distance else 3
 
-def tracks_to_events(
-    tracks: np.ndarray, thresholds: ArrayLike = DEFAULT_THRESHOLD, *, first_frame: int = 0
-) -> Events:
-    """The events in tracks (label frames, classes, tracks, 3). A row's source is its track."""
-    limits = np.broadcast_to(np.asarray(thresholds, np.float32), tracks.shape[1])
-    # Most classes are silent most of the time, so merge only where a track may be active.
-    squares = np.einsum("...i,...i->...", tracks[..., :3], tracks[..., :3])
-    frame, class_index = np.nonzero((squares > 0.99 * limits[:, None] ** 2).any(axis=-1))
-    merged = merge_tracks(tracks[frame, class_index], limits[class_index])
-    row, track = np.nonzero(merged["confidences"])
-    columns = (values[row, track] for values in merged.values())
-    return Events(frame[row] + first_frame, class_index[row], track, *columns)
+    @property
+    def width(self) -> int:
+        """How many values a network gives for a label frame, ordered by track, axis and class."""
+        return self.tracks * self.axes * len(self.classes)
 
+    def target_shape(self, label_frames: int) -> tuple[int, int, int, int]:
+        """The shape of what `encode` returns."""
+        return (label_frames, len(self.classes), self.tracks, self.axes)
 
-def _length(tracks: Tensor, ops: Ops) -> Tensor:
-    vectors = tracks[..., :3]
-    return ops.sqrt(ops.sum(vectors * vectors, axis=-1, keepdims=True))
+    def encode(self, events: Events, *, label_frames: int, first_frame: int = 0) -> np.ndarray:
+        """Turn events into the targets that `ADPITLoss` takes.
 
+        Args:
+            events: The events. If they carry class names, these are matched with the layout's.
+            label_frames: How many label frames of 100 ms to encode.
+            first_frame: The label frame at which the targets begin. Defaults to 0.
 
-@cache
-def _permutation_matrices(count: int) -> np.ndarray:
-    """(permutations, count * count)"""
-    orders = list(itertools.permutations(range(count)))
-    return np.eye(count, dtype=np.float32)[orders].reshape(len(orders), -1)
+        Returns:
+            A float32 array (label frames, classes, tracks, axes). The sources of a class fill its
+            tracks in the order of their rows, as far as the tracks go. The other tracks are zero,
+            and so is a distance that is not known.
+
+        Raises:
+            SELDError: If the events have a class that the layout lacks.
+        """
+        if events.classes not in (None, self.classes):
+            events = events.with_classes(self.classes)
+        rows = slice(*np.searchsorted(events.frame, [first_frame, first_frame + label_frames]))
+        frame, class_index = events.frame[rows] - first_frame, events.class_index[rows]
+        if len(frame) and not 0 <= class_index.min() <= class_index.max() < len(self.classes):
+            raise SELDError(f"the events have a class outside 0 to {len(self.classes) - 1}")
+        track = rank_in_group(frame * len(self.classes) + class_index)
+        kept = track < self.tracks
+        values = events.direction[rows]
+        if self.distance:
+            values = np.column_stack([values, np.nan_to_num(events.distance_metres[rows])])
+        targets = np.zeros(self.target_shape(label_frames), np.float32)
+        targets[frame[kept], class_index[kept], track[kept]] = values[kept]
+        return targets
+
+    def to_output(self, targets: np.ndarray) -> np.ndarray:
+        """Reorder targets (..., classes, tracks, axes) into a network's output (..., width)."""
+        return np.moveaxis(targets, -3, -1).reshape(*targets.shape[:-3], self.width)
+
+    def decode(
+        self,
+        output: ArrayLike,
+        thresholds: ArrayLike = DEFAULT_THRESHOLD,
+        *,
+        smoothing_frames: int = 0,
+    ) -> Events:
+        """Turn a network's output for one recording into events.
+
+        Active tracks of one class that lie under 15 degrees apart are merged into one source.
+
+        Args:
+            output: An array (label frames, width).
+            thresholds: The length above which a track is active: one, or one for each class.
+                Defaults to 0.5.
+            smoothing_frames: How many label frames to each side are averaged first. Defaults
+                to 0.
+
+        Returns:
+            The `Events`, in which a row's source is the number of its track.
+
+        Raises:
+            SELDError: If the output has another shape.
+        """
+        output = np.asarray(output, np.float32)
+        if output.shape[1:] != (self.width,):
+            raise SELDError(f"the output must be (label frames, {self.width}), not {output.shape}")
+        return self.to_events(smooth_tracks(self.split(output), smoothing_frames), thresholds)
+
+    def split(self, output: Tensor, ops: Ops = np) -> Tensor:
+        """The tracks, as `labels.tracks` describes them, in a network's output (..., width)."""
+        classes = len(self.classes)
+        by_class = ops.reshape(output, (-1, self.tracks * self.axes, classes))
+        values = ops.reshape(
+            ops.transpose(by_class, (0, 2, 1)),
+            (*output.shape[:-1], classes, self.tracks, self.axes),
+        )
+        if not self.distance:
+            return values
+        length = track_lengths(values, ops)
+        return ops.concatenate([values[..., :3], values[..., 3:] * length, length], axis=-1)
+
+    def detect(
+        self, output: Tensor, thresholds: ArrayLike, smoothing_frames: int, ops: Ops = np
+    ) -> dict[str, Tensor]:
+        """`decode` in fixed shapes, as an exported graph needs it. `merge_tracks` names them."""
+        tracks = smooth_tracks(self.split(output, ops), smoothing_frames, ops)
+        return merge_tracks(tracks, thresholds, distance=self.distance, ops=ops)
+
+    def to_events(
+        self, tracks: np.ndarray, thresholds: ArrayLike = DEFAULT_THRESHOLD, *, first_frame: int = 0
+    ) -> Events:
+        """The events in tracks (label frames, classes, tracks, ...) as `split` gives them."""
+        limits = np.broadcast_to(np.asarray(thresholds, np.float32), len(self.classes))
+        # Most classes are silent most of the time, so merge only where a track may be active.
+        squares = np.einsum("...i,...i->...", tracks[..., :3], tracks[..., :3])
+        frame, class_index = np.nonzero((squares > 0.99 * limits[:, None] ** 2).any(axis=-1))
+        merged = merge_tracks(
+            tracks[frame, class_index], limits[class_index], distance=self.distance
+        )
+        row, track = np.nonzero(merged["confidences"])
+        return Events(
+            frame[row] + first_frame,
+            class_index[row],
+            track,
+            merged["directions"][row, track],
+            merged["confidences"][row, track],
+            merged["distances"][row, track] if self.distance else np.nan,
+            classes=self.classes,
+        )

@@ -1,6 +1,6 @@
 """The package's Keras layers. Importing them lets `keras.saving.load_model` open its models."""
 
-from keras_seld.layers import losses as _losses  # noqa: F401, a compiled model is saved with its loss
+from keras_seld.layers import losses, muon  # noqa: F401, a compiled model is saved with these
 from keras_seld.layers.conformer import (
     ConformerBlock,
     ConvolutionModule,

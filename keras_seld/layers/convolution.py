@@ -23,16 +23,29 @@ def batch_normalization(**kwargs: Any) -> keras.layers.BatchNormalization:
 
 @keras.saving.register_keras_serializable("keras_seld")
 class ConvolutionBlock(keras.layers.Layer):
-    """Convolution, batch norm, ReLU, max pooling and dropout on (batch, frames, bands, channels).
+    """Convolution, batch norm, ReLU, max pooling and dropout.
 
     Args:
         filters: The number of output channels.
-        kernel_size: Over frames and bands.
-        strides: Likewise.
-        pool_size: Likewise.
-        dropout: The rate.
-        drop_channels: Whether to drop whole channels in place of single values.
-        pool_first: Whether to pool before the batch norm, which then has less to do.
+        kernel_size: Two ints, the kernel's extent over frames and bands. Defaults to `(3, 3)`.
+        strides: Two ints, the steps over frames and bands. Defaults to `(1, 1)`.
+        pool_size: Two ints, how many frames and bands are pooled into one. Defaults to `(1, 1)`.
+        dropout: The fraction of the output that is dropped in training. Defaults to 0.
+        drop_channels: Whether to drop whole channels in place of single values. Defaults to
+            `False`.
+        pool_first: Whether to pool before the batch norm, which then has less to do. Defaults to
+            `False`.
+
+    Input shape:
+        (batch, frames, bands, channels).
+
+    Output shape:
+        (batch, frames, bands, filters), with frames and bands divided by the strides and pooling.
+
+    Example:
+        >>> block = keras_seld.layers.ConvolutionBlock(32, pool_size=(5, 4))
+        >>> block(keras.Input((250, 64, 7))).shape
+        (None, 50, 16, 32)
     """
 
     def __init__(

@@ -11,7 +11,11 @@ class FrameDense(keras.layers.Dense):
     """`keras.layers.Dense`, computed as one matrix product over all frames of the batch.
 
     Given a sequence, TensorFlow takes the kernel's gradient for each example and then sums them,
-    which this avoids.
+    which this avoids. The arguments are those of `keras.layers.Dense`.
+
+    Example:
+        >>> keras_seld.layers.FrameDense(16, "relu")(keras.Input((10, 32))).shape
+        (None, 10, 16)
     """
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:

@@ -1,4 +1,4 @@
-"""Directions as weighted means of the intensity vectors, so that they turn with the audio."""
+"""Directions as weighted means of the intensity vectors, so that they rotate with the audio."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_seld.features import MEL_BANDS
+from keras_seld.audio.microphones import AMBIX
+from keras_seld.labels.accdoa import AccdoaLayout
 from keras_seld.layers.dense import FrameDense
 from keras_seld.layers.distance import to_metres
 from keras_seld.layers.features import Float32Layer
@@ -35,19 +36,29 @@ class DirectionAttention(Float32Layer):
     first direction, once a mean-shift step has sharpened it. The cells that this direction
     explains are then set aside, and the rest give the next track. A track's length is the
     probability that the class has that many sources. Only cosines and lengths enter the weights,
-    so the output turns with the vectors.
-
-    Call it on three tensors. Only the first may change when the sound field is turned:
-        features: (batch, 5 * label frames, 64, 7), scaled.
-        cells: (batch, label frames, bands, channels), where `bands` divides 64.
-        context: (batch, label frames, width).
+    so the output rotates with the vectors.
 
     Args:
         classes: The number of classes.
-        tracks: How many sources of a class to look for.
-        key_dim: The width of the attention's queries and keys.
-        reach: How many label frames to each side a direction is averaged over.
-        distance: Whether to add metres as a fourth axis, judged from each track's own cells.
+        tracks: How many sources of a class to look for. Defaults to 3.
+        key_dim: The width of the attention's queries and keys. Defaults to 8.
+        reach: How many label frames to each side a direction is averaged over. Defaults to 4.
+        distance: Whether each track has a fourth value, the distance in metres, which is judged
+            from the track's own cells. Defaults to `False`.
+
+    Call arguments:
+        features: Ambisonic features (batch, 5n, mel bands, 7) from `FeatureScaling`. Only these
+            may change when the sound field is rotated.
+        cells: (batch, n, bands, channels), where `bands` divides the number of mel bands.
+        context: (batch, n, width).
+
+    Returns:
+        Multi-ACCDOA (batch, n, width), as `AccdoaLayout` orders it.
+
+    Example:
+        >>> inputs = keras.Input((50, 64, 7)), keras.Input((10, 32, 8)), keras.Input((10, 16))
+        >>> keras_seld.layers.DirectionAttention(2)(*inputs).shape
+        (None, 10, 18)
     """
 
     def __init__(
@@ -66,6 +77,7 @@ class DirectionAttention(Float32Layer):
         self.key_dim = key_dim
         self.reach = reach
         self.distance = distance
+        self._width = AccdoaLayout(classes, tracks, distance).width
 
     def build(self, features_shape: Shape, cells_shape: Shape, context_shape: Shape) -> None:
         def dense(name: str, inputs: int, units: int, **options: Any) -> FrameDense:
@@ -77,13 +89,14 @@ class DirectionAttention(Float32Layer):
             return self.add_weight(shape, keras.initializers.Constant(value), name=name)
 
         self.bands = cells_shape[2]
-        self.vectors_per_cell = FRAMES_PER_LABEL * MEL_BANDS // self.bands
+        self.vectors_per_cell = FRAMES_PER_LABEL * features_shape[2] // self.bands
         self.cell_widths = [self.vectors_per_cell, self.key_dim, self.classes, self.classes]
         self.from_cells = dense("from_cells", cells_shape[-1], sum(self.cell_widths))
         per_class = self.key_dim + self.tracks + 1
         self.from_context = dense("from_context", context_shape[-1], self.classes * per_class)
-        clues = 5 * self.tracks + self.tracks * (self.tracks - 1) // 2
-        self.weigh_clues = dense("weigh_clues", clues, 24, activation="relu")
+        statistics = 5 * self.tracks + self.tracks * (self.tracks - 1) // 2
+        # Stored models know this layer by its name.
+        self.weigh_clues = dense("weigh_clues", statistics, 24, activation="relu")
         self.decide = dense("decide", 24, self.tracks, kernel_initializer="zeros")
         self.offset_logits = constant("offset_logits", (2 * self.reach + 1,), 0.0)
         self.log_sharpness = constant("log_sharpness", (), 1.5)
@@ -111,25 +124,25 @@ class DirectionAttention(Float32Layer):
         logits = affinity + ops.matmul(queries, keys) * self.key_dim**-0.5
         weights = ops.exp(_LARGEST_LOGIT * ops.tanh(logits / _LARGEST_LOGIT))
         over_time = self._time_weights(frames)
-        sources, clues = self._find_sources(
+        sources, statistics = self._find_sources(
             weights, values, evidence, ops.sigmoid(exclusion + 3), over_time
         )
         metres = self._distances(sources, cells, context, over_time) if self.distance else []
 
-        clues = ops.concatenate([activity * 0.25, *clues], axis=-1)
-        chances = ops.sigmoid(activity + 4 * self.decide(self.weigh_clues(clues)) - 2)
+        statistics = ops.concatenate([activity * 0.25, *statistics], axis=-1)
+        chances = ops.sigmoid(activity + 4 * self.decide(self.weigh_clues(statistics)) - 2)
         tracks, length = [], 1.0
         for track, source in enumerate(sources):
             length = length * chances[..., track : track + 1]
             tracks += [source.direction * length, *metres[track : track + 1]]
         accdoa = ops.swapaxes(ops.concatenate(tracks, axis=-1), 1, 2)
-        return ops.reshape(accdoa, (-1, frames, self.tracks * (3 + self.distance) * self.classes))
+        return ops.reshape(accdoa, (-1, frames, self._width))
 
     def _cell_vectors(self, features: Tensor, choice: Tensor) -> Tensor:
         """(frames, 3, bands): each cell's own weighted mean of the vectors that it covers."""
-        vectors = ops.take(features, 4 + np.argsort(DIPOLE_AXES), axis=-1)
+        vectors = ops.take(features, AMBIX.channel_count + np.argsort(DIPOLE_AXES), axis=-1)
         vectors = ops.reshape(
-            vectors, (-1, FRAMES_PER_LABEL, self.bands, MEL_BANDS // self.bands, 3)
+            vectors, (-1, FRAMES_PER_LABEL, self.bands, features.shape[2] // self.bands, 3)
         )
         vectors = ops.reshape(
             ops.transpose(vectors, (0, 4, 1, 3, 2)), (-1, 3, self.vectors_per_cell, self.bands)
@@ -144,7 +157,7 @@ class DirectionAttention(Float32Layer):
         exclusion: Tensor,
         over_time: Tensor,
     ) -> tuple[list[_Source], list[Tensor]]:
-        """A source for each track, and invariant clues to their activity."""
+        """A source for each track, and invariant statistics to their activity."""
         unit_values = values * ops.rsqrt(ops.sum(values * values, axis=1, keepdims=True) + 1e-3)
         summands = ops.swapaxes(ops.pad(values, [(0, 0), (0, 1), (0, 0)], constant_values=1), 1, 2)
 
@@ -160,7 +173,7 @@ class DirectionAttention(Float32Layer):
             return ops.exp((ops.matmul(direction, unit_values) - 1) * ops.exp(log_scale))
 
         sources: list[_Source] = []
-        clues = []
+        statistics = []
         for track in range(self.tracks):
             if track:
                 explained = exclusion * closeness(sources[-1].direction, self.log_exclusion)
@@ -170,7 +183,7 @@ class DirectionAttention(Float32Layer):
                 all_mass, all_own_mass = mass, own_mass
             focused = weights * closeness(rough, self.log_sharpness)
             direction, length, mass, own_mass = pool(focused)
-            clues += [
+            statistics += [
                 2 * length - 1,
                 ops.sqrt(mass / all_mass),
                 ops.sqrt(own_mass / all_own_mass),
@@ -178,7 +191,7 @@ class DirectionAttention(Float32Layer):
                 *(ops.sum(direction * s.direction, axis=-1, keepdims=True) for s in sources),
             ]
             sources.append(_Source(focused, direction, length, mass))
-        return sources, clues
+        return sources, statistics
 
     def _distances(
         self, sources: list[_Source], cells: Tensor, context: Tensor, over_time: Tensor
@@ -189,8 +202,12 @@ class DirectionAttention(Float32Layer):
         metres = []
         for weights, direction, length, mass in sources:
             own = self._nearby(ops.matmul(weights, traits), over_time) / mass
-            clues = ops.concatenate([own, 4 * length - 2, 4 * ops.abs(direction[..., 2:]) - 1], -1)
-            metres.append(to_metres(self.range_output(ops.relu(room + self.range_source(clues)))))
+            statistics = ops.concatenate(
+                [own, 4 * length - 2, 4 * ops.abs(direction[..., 2:]) - 1], -1
+            )
+            metres.append(
+                to_metres(self.range_output(ops.relu(room + self.range_source(statistics))))
+            )
         return metres
 
     def _nearby(self, values: Tensor, over_time: Tensor) -> Tensor:
@@ -219,7 +236,7 @@ class DirectionAttention(Float32Layer):
     def compute_output_shape(
         self, features_shape: Shape, cells_shape: Shape, context_shape: Shape
     ) -> Shape:
-        return (*context_shape[:2], self.tracks * (3 + self.distance) * self.classes)
+        return (*context_shape[:2], self._width)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {

@@ -22,8 +22,19 @@ def to_metres(logits: Tensor) -> Tensor:
 class DistanceHead(Float32Layer):
     """Adds a distance in metres to each track of multi-ACCDOA.
 
-    Call it on the multi-ACCDOA (batch, label frames, tracks * 3 * classes) and on a hidden layer
-    (batch, label frames, width). It gives (batch, label frames, tracks * 4 * classes).
+    Args:
+        tracks: The number of tracks. Defaults to 3.
+
+    Call arguments:
+        accdoa: Multi-ACCDOA (batch, label frames, tracks * 3 * classes).
+        hidden: A hidden layer (batch, label frames, width), from which distances are judged.
+
+    Returns:
+        (batch, label frames, tracks * 4 * classes). The fourth value of a track is its distance.
+
+    Example:
+        >>> keras_seld.layers.DistanceHead()(keras.Input((10, 18)), keras.Input((10, 32))).shape
+        (None, 10, 24)
     """
 
     def __init__(self, *, tracks: int = 3, **kwargs: Any) -> None:

@@ -1,4 +1,4 @@
-"""Planes that stay the same when the sound field is turned or mirrored, or made louder."""
+"""Planes that stay the same when the sound field is rotated or mirrored, or made louder."""
 
 import math
 
@@ -6,47 +6,59 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_seld.features import MEL_BANDS, NEUTRAL_DB, SILENCE_DB
+from keras_seld.audio.microphones import AMBIX
+from keras_seld.features.spectra import NEUTRAL_DB, SILENCE_DB
 from keras_seld.layers.features import DECIBELS_PER_UNIT, Float32Layer
 from keras_seld.utils.constants import FRAMES_PER_LABEL
 from keras_seld.utils.tensors import Shape, Tensor
 
 _SILENCE = (SILENCE_DB - NEUTRAL_DB) / DECIBELS_PER_UNIT
 _NEPERS_PER_UNIT = DECIBELS_PER_UNIT * math.log(10) / 10
-_BANDS_NEARBY = np.array([2, *[3] * (MEL_BANDS - 2), 2], np.float32)
+_CHANNELS = AMBIX.channel_count
 
 
 @keras.saving.register_keras_serializable("keras_seld")
 class InvariantPlanes(Float32Layer):
-    """Eight planes (batch, frames, 64, 8) from scaled features (batch, frames, 64, 7).
+    """Eight planes that do not change when the sound field is rotated, mirrored or made louder.
 
     They are: the level of W over the clip's mean, and over its band's mean; the dipoles' power
     over that of W; the length of the intensity vector; and that vector's dot product with those
     of the previous frame, of the next lower band, of its surroundings, and of all bands.
+
+    Input shape:
+        Ambisonic features (batch, 5n, bands, 7) from `FeatureScaling`, for n label frames.
+
+    Output shape:
+        (batch, 5n, bands, 8).
+
+    Example:
+        >>> keras_seld.layers.InvariantPlanes()(keras.Input((50, 64, 7))).shape
+        (None, 50, 64, 8)
     """
 
     def call(self, features: Tensor) -> Tensor:
-        frames = ops.shape(features)[1]
+        frames, bands = ops.shape(features)[1], features.shape[2]
         planes = ops.transpose(features, (0, 3, 1, 2))
-        level, vectors = planes[:, 0], planes[:, 4:]
+        level, vectors = planes[:, 0], planes[:, _CHANNELS:]
 
         # Digital silence, such as padding, must not drag the means down.
-        heard = ops.clip(4 * (ops.max(level, axis=2, keepdims=True) - _SILENCE), 0, 1)
-        frames_heard = ops.sum(heard, axis=1, keepdims=True) + 1e-6
-        band_mean = ops.sum(level * heard, axis=1, keepdims=True) / frames_heard
+        audible = ops.clip(4 * (ops.max(level, axis=2, keepdims=True) - _SILENCE), 0, 1)
+        audible_frames = ops.sum(audible, axis=1, keepdims=True) + 1e-6
+        band_mean = ops.sum(level * audible, axis=1, keepdims=True) / audible_frames
         clip_mean = ops.mean(band_mean, axis=2, keepdims=True)
 
         # The softness of this ratio hides that each channel has a floor of its own.
-        powers = ops.exp((planes[:, :4] - _SILENCE) * _NEPERS_PER_UNIT)
+        powers = ops.exp((planes[:, :_CHANNELS] - _SILENCE) * _NEPERS_PER_UNIT)
         ratio = (powers[:, 1] + powers[:, 2] + powers[:, 3] + 100) / (powers[:, 0] + 100)
 
-        by_label = (-1, 3, frames // FRAMES_PER_LABEL, FRAMES_PER_LABEL, MEL_BANDS)
+        by_label = (-1, 3, frames // FRAMES_PER_LABEL, FRAMES_PER_LABEL, bands)
         grouped = ops.reshape(vectors, by_label)
         means = ops.mean(grouped, axis=3)
         padded = ops.pad(means, [(0, 0), (0, 0), (1, 1), (1, 1)])
         over_time = padded[:, :, :-2] + 2 * padded[:, :, 1:-1] + padded[:, :, 2:]
         sums = over_time[..., :-2] + over_time[..., 1:-1] + over_time[..., 2:]
-        surroundings = ops.multiply(sums, 1 / (4 * _BANDS_NEARBY))
+        bands_nearby = np.array([2, *[3] * (bands - 2), 2], np.float32)
+        surroundings = ops.multiply(sums, 1 / (4 * bands_nearby))
         everything = ops.mean(means, axis=3, keepdims=True)
 
         def dot(others: Tensor) -> Tensor:
@@ -54,11 +66,11 @@ class InvariantPlanes(Float32Layer):
 
         def dot_by_label(others: Tensor) -> Tensor:
             products = ops.sum(grouped * ops.expand_dims(others, 3), axis=1)
-            return 2 * ops.reshape(products, (-1, frames, MEL_BANDS))
+            return 2 * ops.reshape(products, (-1, frames, bands))
 
         invariants = [
-            (level - clip_mean) * heard,
-            (level - band_mean) * heard,
+            (level - clip_mean) * audible,
+            (level - band_mean) * audible,
             ops.clip(ops.log(ratio) * 0.5, -2, 2),
             ops.sqrt(dot(vectors) + 1e-6),
             dot(ops.pad(vectors[:, :, :-1], [(0, 0), (0, 0), (1, 0), (0, 0)])),

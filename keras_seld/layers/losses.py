@@ -27,8 +27,23 @@ class ADPITLoss(keras.losses.Loss):
         activity_weight: Above 0, a track's length is trained as the probability that it holds a
             source of its own: spare tracks stay silent in place of duplicating a source, and
             the cross-entropy of the lengths is added with this weight. That suits `equivariant`.
-        distance_weight: Of the relative error of the distances, if there is a fourth axis. They
-            follow the assignment of the directions. A target of 0 metres means "not known".
+            Defaults to 0.
+        distance_weight: The weight of the relative error of the distances, if tracks have them.
+            They follow the assignment of the directions. A target of 0 metres means "not known".
+            Defaults to 0.2.
+
+    Raises:
+        ValueError: If the targets and the predictions do not have the same layout.
+
+    Example:
+        >>> layout = keras_seld.AccdoaLayout(["dog"], tracks=2)
+        >>> targets = layout.encode(keras_seld.Events([0]), label_frames=1)[None]
+        >>> float(keras_seld.ADPITLoss()(targets, np.array([[[1.0, 0, 0, 1, 0, 0]]])))
+        0.0
+
+    Reference:
+        Shimada and others, 2022: Multi-ACCDOA, localizing and detecting overlapping sounds from
+        the same class with auxiliary duplicating permutation invariant training.
     """
 
     def __init__(
@@ -56,7 +71,8 @@ class ADPITLoss(keras.losses.Loss):
         targets = ops.transpose(ops.reshape(y_true, (-1, tracks, axes)), (1, 2, 0))
         outputs = ops.transpose(ops.reshape(y_pred, (-1, tracks * axes, classes)), (1, 0, 2))
         outputs = ops.reshape(outputs, (tracks, axes, -1))
-        if axes == 4:
+        distance = axes > 3
+        if distance:
             (targets, true_metres), (outputs, metres) = (
                 ops.split(x, [3], axis=1) for x in (targets, outputs)
             )
@@ -80,7 +96,7 @@ class ADPITLoss(keras.losses.Loss):
             length = ops.sqrt(ops.sum(outputs * outputs, axis=1) + 1e-12)
             likelihood = active * length + (1 - active) * ops.relu(1 - length)
             losses -= self.activity_weight * ops.mean(ops.log(likelihood + 1e-5), axis=0)
-        if axes == 4:
+        if distance:
             wanted = ops.sum(chosen * true_metres[:, 0], axis=1)
             errors = ops.abs(metres[:, 0] - wanted) / ops.maximum(wanted, 1e-2)
             losses += self.distance_weight * ops.mean(ops.where(wanted > 0, errors, 0), axis=0)

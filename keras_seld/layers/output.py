@@ -1,18 +1,18 @@
 """The last layer of every model, which makes a model file complete."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from keras_seld.audio.microphones import ArrayLike
-from keras_seld.features import FEATURE_SETTINGS
-from keras_seld.labels.classes import class_names
-from keras_seld.layers.features import ArrayLayer
+from keras_seld.audio.microphones import ArrayLike, Channels, Tetrahedral, as_microphone
+from keras_seld.features.settings import FeaturesLike
+from keras_seld.labels.accdoa import DEFAULT_THRESHOLD, DEFAULT_TRACKS, AccdoaLayout
+from keras_seld.labels.classes import Classes
+from keras_seld.layers.features import MicrophoneLayer
 from keras_seld.model_spec import (
-    DEFAULT_THRESHOLD,
     DEFAULT_WINDOW_LABEL_FRAMES,
     MODEL_FORMAT_VERSION,
     check_model_format,
@@ -22,51 +22,69 @@ from keras_seld.utils.tensors import Shape, Tensor
 
 
 @keras.saving.register_keras_serializable("keras_seld")
-class AccdoaOutput(ArrayLayer):
-    """Ends a network that gives multi-ACCDOA, and holds what is needed to decode that.
+class AccdoaOutput(MicrophoneLayer):
+    """Ends a network that gives multi-ACCDOA, and holds what is needed to feed and decode it.
 
-    Its input is (batch, label frames, tracks * axes * classes), ordered track, axis, class. Its
-    weights are `thresholds` (classes,) and `smoothing_frames`, which `train` fits.
+    Its weights are `thresholds` (classes,) and `smoothing_frames`, which `train` fits.
 
     Args:
         classes: The class names, or their count.
-        tracks: How many sources of one class the output can hold.
-        distance: Whether a fourth axis, after x, y and z, holds metres.
-        array: The microphone that the features come from. For a flat one, z is set to 0.
-        window_label_frames: How much audio prediction gives the network at once.
-        features: The feature settings that the model was trained on.
-        format_version: Of the stored model.
+        tracks: How many sources of one class the output can hold. Defaults to 3.
+        distance: Whether each track has a fourth value, the distance in metres. Defaults to
+            `False`.
+        array: `"foa"`, which is the default; `"mic"`; or a `MicArray`. For a flat array, the
+            layer sets z to 0.
+        channels: For ambisonics, the format of the training audio, in which prediction then reads
+            audio by default: `"ambix"`, `"fuma"`, `"n3d"` or a `Tetrahedral`. Defaults to
+            `"ambix"`.
+        features: The `FeatureSettings` that the network is for, or a dict of them. Defaults to 64
+            mel bands at 24 kHz.
+        window_label_frames: How many label frames prediction gives the network at once. Defaults
+            to 50.
+        format_version: The format of a stored model. Leave it out.
+
+    Input shape:
+        (batch, label frames, width), as `AccdoaLayout` orders it. The output has the same shape.
+
+    Raises:
+        SELDError: If the input's width does not fit the classes and tracks.
+
+    Example:
+        >>> layer = keras_seld.layers.AccdoaOutput(["dog", "door"], tracks=2)
+        >>> layer(keras.Input((None, layer.layout.width))).shape
+        (None, None, 12)
     """
 
     def __init__(
         self,
-        classes: int | Sequence[str],
+        classes: Classes,
         *,
-        tracks: int = 3,
+        tracks: int = DEFAULT_TRACKS,
         distance: bool = False,
         array: ArrayLike = "foa",
+        channels: Channels | Mapping[str, Any] = "ambix",
+        features: FeaturesLike = None,
         window_label_frames: int = DEFAULT_WINDOW_LABEL_FRAMES,
-        features: dict[str, int] | None = None,
         format_version: int = MODEL_FORMAT_VERSION,
         **kwargs: Any,
     ) -> None:
-        super().__init__(array, **kwargs)
-        check_model_format(format_version, features)
-        self.classes = class_names(classes)
-        self.tracks = tracks
-        self.distance = distance
+        check_model_format(format_version)
+        super().__init__(array, features=features, **kwargs)
+        self.layout = AccdoaLayout(classes, tracks, distance)
+        channels = Tetrahedral.parse(channels) if isinstance(channels, Mapping) else channels
+        self.microphone = self.array or as_microphone(channels)
         self.window_label_frames = window_label_frames
 
     def build(self, input_shape: Shape) -> None:
-        width = self.tracks * (3 + self.distance) * len(self.classes)
-        if len(input_shape) != 3 or input_shape[-1] != width:
+        layout = self.layout
+        if len(input_shape) != 3 or input_shape[-1] != layout.width:
             raise SELDError(
-                f"{len(self.classes)} classes and {self.tracks} tracks need an output of "
-                f"(batch, label frames, {width}), not {tuple(input_shape)}"
+                f"{len(layout.classes)} classes and {layout.tracks} tracks need an output of "
+                f"(batch, label frames, {layout.width}), not {tuple(input_shape)}"
             )
         self.thresholds = self.add_weight(
             name="thresholds",
-            shape=(len(self.classes),),
+            shape=(len(layout.classes),),
             initializer=keras.initializers.Constant(DEFAULT_THRESHOLD),
             trainable=False,
         )
@@ -75,21 +93,22 @@ class AccdoaOutput(ArrayLayer):
         )
 
     def call(self, accdoa: Tensor) -> Tensor:
-        if not (self.array and self.array.flat):
+        if self.microphone.told_axes.all():
             return accdoa
-        kept = np.ones((self.tracks, 3 + self.distance, len(self.classes)), np.float32)
-        kept[:, 2] = 0
-        return ops.multiply(accdoa, kept.ravel())
+        kept = np.ones(self.layout.target_shape(1), np.float32)
+        kept[..., :3] = self.microphone.told_axes
+        return ops.multiply(accdoa, self.layout.to_output(kept))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
+        channels = self.microphone.setting
         return super().get_config() | {
-            "classes": list(self.classes),
-            "tracks": self.tracks,
-            "distance": self.distance,
+            "classes": list(self.layout.classes),
+            "tracks": self.layout.tracks,
+            "distance": self.layout.distance,
+            "channels": channels if isinstance(channels, str) else channels.to_dict(),
             "window_label_frames": self.window_label_frames,
-            "features": FEATURE_SETTINGS,
             "format_version": MODEL_FORMAT_VERSION,
         }

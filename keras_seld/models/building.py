@@ -1,109 +1,139 @@
 """Putting an architecture, or a user's own network, between the package's first and last layer."""
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
 
-from keras_seld.audio.microphones import ArrayLike, MicArray
-from keras_seld.config import Config, ModelSettings
-from keras_seld.features import feature_set
+from keras_seld.architectures import DEFAULT_ARCHITECTURE
+from keras_seld.audio.microphones import ArrayLike
+from keras_seld.config import Config
+from keras_seld.features import FeatureExtractor, feature_extractor, spectral_extractor
+from keras_seld.features.settings import FeaturesLike, Inputs, as_feature_settings
+from keras_seld.labels.accdoa import DEFAULT_TRACKS, AccdoaLayout
 from keras_seld.labels.classes import STARSS_CLASSES, Classes, class_names
 from keras_seld.layers import AccdoaOutput, FeatureScaling
-from keras_seld.model_spec import DEFAULT_WINDOW_LABEL_FRAMES
-from keras_seld.models.conv_conformer import conv_conformer
-from keras_seld.models.crnn import crnn
-from keras_seld.models.equivariant import equivariant
-from keras_seld.utils.constants import FRAMES_PER_LABEL
 from keras_seld.utils.errors import SELDError
-from keras_seld.utils.tensors import Tensor
-
-_ARCHITECTURES: dict[str, Callable[[Tensor, Any, int], Tensor]] = {
-    "conv_conformer": conv_conformer,
-    "crnn": crnn,
-    "equivariant": equivariant,
-}
 
 
 def build_model(
-    name: str = "conv_conformer",
+    name: str = DEFAULT_ARCHITECTURE,
     *,
     classes: Classes = STARSS_CLASSES,
     array: ArrayLike = "foa",
+    features: FeaturesLike = None,
     **options: Any,
 ) -> keras.Model:
-    """A functional model from features (batch, 5n, 64, 7) to (batch, n, tracks * 3 * classes).
+    """Build a network with fresh weights, on the active Keras backend.
 
     Args:
-        name: "conv_conformer" (the paper's), "crnn" (the DCASE 2022 baseline) or "equivariant".
-        classes: The class names or their count; by default the 13 of STARSS.
-        array: "foa"; "mic" for DCASE's tetrahedron; or a `MicArray`. The features of an array
-            are (batch, 5n, 64, 10) with GCC-PHAT, and (batch, 5n, 382, 7) with SALSA-Lite.
-        **options: Any key of the `[model]` table in docs/config.md, such as `tracks`,
-            `hidden_dim`, or `distance` for a fourth axis.
+        name: `"conv_conformer"`, which is the paper's model and the default; `"crnn"`, which is
+            the DCASE 2022 baseline; `"equivariant"`; or a name from `register_architecture`.
+        classes: The class names, or their count. Defaults to the 13 classes of STARSS.
+        array: `"foa"` for ambisonics, which is the default; `"mic"` for DCASE's tetrahedron; or a
+            `MicArray`.
+        features: `FeatureSettings` or a dict of them. Defaults to 64 mel bands at 24 kHz.
+        **options: Any key of the `[model]` table in docs/config.md, such as `tracks` or
+            `hidden_dim`. With `distance=True`, each track has a fourth value, the distance in
+            metres.
+
+    Returns:
+        An uncompiled functional `keras.Model`. It takes features (batch, 5n, bands, planes) and
+        gives multi-ACCDOA (batch, n, tracks * 3 * classes) for n label frames. By default, the
+        bands and planes are (64, 7) for ambisonics, (64, 10) for GCC-PHAT, and (382, 7) for
+        SALSA-Lite.
+
+    Raises:
+        SELDError: If the name or an option is unknown, or a value is out of its range.
+
+    Example:
+        >>> model = keras_seld.build_model("crnn", classes=["dog", "door"], hidden_dim=32)
+        >>> model.input_shape, model.output_shape
+        ((None, None, 64, 7), (None, None, 18))
     """
-    config = Config.parse(
-        {"array": array, "model": {"name": name, **options}}, origin="build_model"
-    )
-    return build_from_settings(config.model, classes, config.array)
+    values = {"array": array, "features": as_feature_settings(features)}
+    config = Config.parse(values | {"model": {"name": name, **options}}, origin="build_model")
+    return build_from_config(config, classes)
 
 
-def build_from_settings(
-    settings: ModelSettings,
-    classes: Classes,
-    array: MicArray | None = None,
-    *,
-    window_label_frames: int = DEFAULT_WINDOW_LABEL_FRAMES,
-) -> keras.Model:
-    names, kind = class_names(classes), feature_set(array)
-    features = keras.Input((None, kind.bands, kind.planes), dtype="float32", name="features")
-    scaled = FeatureScaling(array, name="scaling")(features)
-    accdoa = _ARCHITECTURES[settings.name](scaled, settings, len(names))
-    output = AccdoaOutput(
-        names,
-        tracks=settings.tracks,
-        distance=settings.distance,
-        array=array,
-        window_label_frames=window_label_frames,
-        name="output",
+def build_from_config(config: Config, classes: Classes) -> keras.Model:
+    """The network that a config describes."""
+    settings = config.model
+    layout = AccdoaLayout(classes, settings.tracks, settings.distance)
+    shape = spectral_extractor(config.microphone, config.features).feature_shape(None)
+    features = keras.Input(shape, dtype="float32", name="features")
+    scaling = FeatureScaling(
+        config.array, features=config.features, spatial_gain=settings.spatial_gain, name="scaling"
     )
+    accdoa = config.architecture.build(scaling(features), settings, layout)
+    output = _output_for(config, layout, config.data.clip_label_frames, name="output")
     return keras.Model(features, output(accdoa), name=settings.name)
 
 
 def output_layer(model: keras.Model) -> AccdoaOutput | None:
+    """The layer that describes the model, if it has one."""
     return next((layer for layer in model.layers[::-1] if isinstance(layer, AccdoaOutput)), None)
 
 
+def model_inputs(model: keras.Model) -> Inputs:
+    """What a model takes: a waveform has the axes batch, samples and channels."""
+    return "waveform" if len(getattr(model, "input_shape", ())) == 3 else "features"
+
+
 def with_output(
-    model: keras.Model,
-    classes: Classes | None = None,
-    *,
-    array: MicArray | None = None,
-    distance: bool = False,
+    model: keras.Model, classes: Classes | None = None, config: Config | None = None
 ) -> keras.Model:
     """The model if it ends in `AccdoaOutput`, else one that adds it and shares the weights.
 
     The tracks follow from the classes. Without classes, the output is taken to have three tracks.
+    The config says which microphone, features and distances the network is for.
     """
+    _require_one(getattr(model, "inputs", None), "input", model)
+    _require_one(getattr(model, "outputs", None), "output", model)
     if output_layer(model) is not None:
         return model
-    kind = feature_set(array)
-    shape = getattr(model, "input_shape", (None, None, kind.bands, kind.planes))
-    if tuple(shape[2:]) != (kind.bands, kind.planes):
-        raise SELDError(
-            f"the model takes {shape}, not features (batch, frames, {kind.bands}, {kind.planes})"
-        )
-    features = keras.Input(shape[1:], dtype="float32", name="features")
+    config = config or Config()
+    extractor = feature_extractor(config.microphone, config.features, model_inputs(model))
+    features = keras.Input(input_shape(model, extractor), dtype="float32", name=extractor.inputs)
     accdoa = model(features)
-    vectors = accdoa.shape[-1] // (3 + distance)
-    names = class_names(max(vectors // 3, 1) if classes is None else classes)
-    output = AccdoaOutput(
-        names,
-        tracks=3 if classes is None else max(vectors // len(names), 1),
-        distance=distance,
-        array=array,
-        window_label_frames=shape[1] // FRAMES_PER_LABEL
-        if shape[1]
-        else DEFAULT_WINDOW_LABEL_FRAMES,
-    )
+    _require_one(keras.tree.flatten(accdoa), "output", model)
+    accdoa = keras.tree.flatten(accdoa)[0]
+    vectors = accdoa.shape[-1] // AccdoaLayout(1, 1, config.model.distance).width
+    names = class_names(max(vectors // DEFAULT_TRACKS, 1) if classes is None else classes)
+    tracks = DEFAULT_TRACKS if classes is None else max(vectors // len(names), 1)
+    window = (features.shape[1] or 0) // extractor.steps_per_label or config.data.clip_label_frames
+    output = _output_for(config, AccdoaLayout(names, tracks, config.model.distance), window)
     return keras.Model(features, output(accdoa), name=f"{model.name}_seld")
+
+
+def input_shape(model: keras.Model, extractor: FeatureExtractor) -> tuple[int | None, ...]:
+    """The shape of one of the model's inputs, once it is clear that the extractor gives it."""
+    expected = extractor.feature_shape(None)
+    shape = tuple(getattr(model, "input_shape", (None, *expected))[1:])
+    if shape[1:] != expected[1:] or (shape[0] or 0) % extractor.steps_per_label:
+        raise SELDError(
+            f"the model takes {(None, *shape)}, but the settings give {extractor.inputs} "
+            f"{(None, *expected)}, with {extractor.steps_per_label} steps for each label frame; "
+            "set features and array to what the model was made for"
+        )
+    return shape
+
+
+def _require_one(tensors: list[Any] | None, role: str, model: keras.Model) -> None:
+    if tensors and len(tensors) > 1:
+        raise SELDError(
+            f"{model.name} has {len(tensors)} {role}s, but needs exactly one: features or a "
+            "waveform go in, and multi-ACCDOA comes out"
+        )
+
+
+def _output_for(config: Config, layout: AccdoaLayout, window: int, **options: Any) -> AccdoaOutput:
+    return AccdoaOutput(
+        layout.classes,
+        tracks=layout.tracks,
+        distance=layout.distance,
+        array=config.array,
+        channels=config.microphone.setting,
+        features=config.features,
+        window_label_frames=window,
+        **options,
+    )

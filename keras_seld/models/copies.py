@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_seld.audio.microphones import MicArray
+from keras_seld.audio.microphones import MicArray, Microphone
 from keras_seld.labels.classes import are_numbered, class_key
 from keras_seld.layers import AccdoaOutput, DirectionAttention, DistanceHead, FrameDense
 from keras_seld.models.building import output_layer
@@ -32,7 +32,7 @@ def with_classes(
     model: keras.Model,
     classes: Sequence[str],
     window_label_frames: int,
-    array: MicArray | None = None,
+    microphone: Microphone | None = None,
 ) -> keras.Model:
     """A copy to fine-tune. Classes that the model knows by name keep their output weights."""
     info = describe(model)
@@ -49,10 +49,12 @@ def with_classes(
         )
 
     def edit(class_name: str, config: dict[str, Any]) -> None:
-        if array and "array" in config:
-            config["array"] = array.to_dict()
+        if isinstance(microphone, MicArray) and "array" in config:
+            config["array"] = microphone.to_dict()
         if class_name == "AccdoaOutput":
             config.update(classes=list(classes), window_label_frames=window_label_frames)
+            if microphone:
+                config["channels"] = microphone.setting
         elif class_name == "DirectionAttention":
             config["classes"] = len(classes)
         elif config.get("name") == _HEAD:
@@ -71,7 +73,7 @@ def with_distance(model: keras.Model) -> keras.Model:
     """The model if it tells distances, else one with the same weights that can learn to."""
     output = output_layer(model)
     assert output is not None
-    if output.distance:
+    if output.layout.distance:
         return model
     head = next((layer for layer in model.layers if layer.name == _HEAD), None)
     if isinstance(head, DirectionAttention):
@@ -79,7 +81,7 @@ def with_distance(model: keras.Model) -> keras.Model:
         accdoa = wider(*head.input)
         wider.set_weights(head.get_weights() + wider.get_weights()[len(head.weights) :])
     elif isinstance(head, FrameDense):
-        accdoa = DistanceHead(tracks=output.tracks, name="distance")(head.output, head.input)
+        accdoa = DistanceHead(tracks=output.layout.tracks, name="distance")(head.output, head.input)
     else:
         raise SELDError(f'{model.name} has no last FrameDense named "{_HEAD}" to add distances to')
     last = AccdoaOutput.from_config(output.get_config() | {"distance": True})

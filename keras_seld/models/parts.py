@@ -4,8 +4,9 @@ from typing import Any
 
 import keras
 
-from keras_seld.config import ConvConformerSettings, CRNNSettings, EquivariantSettings
+from keras_seld.labels.accdoa import AccdoaLayout
 from keras_seld.layers import ConformerBlock, DistanceHead, FrameDense
+from keras_seld.models.conformer_settings import ConformerSettings
 from keras_seld.utils.tensors import Tensor
 
 
@@ -14,24 +15,23 @@ def flatten_bands(x: Tensor) -> Tensor:
     return keras.layers.Reshape((-1, x.shape[2] * x.shape[3]), name="flatten_bands")(x)
 
 
-def dense_head(
-    hidden: Tensor, settings: ConvConformerSettings | CRNNSettings, classes: int, **options: Any
-) -> Tensor:
+def dense_head(hidden: Tensor, layout: AccdoaLayout, **options: Any) -> Tensor:
     """The output of an ordinary network: a dense layer, and another one for distances."""
-    units = settings.tracks * 3 * classes
+    units = layout.tracks * 3 * len(layout.classes)
     accdoa = FrameDense(units, dtype="float32", name="accdoa", **options)(hidden)
-    if not settings.distance:
+    if not layout.distance:
         return accdoa
-    return DistanceHead(tracks=settings.tracks, name="distance")(accdoa, hidden)
+    return DistanceHead(tracks=layout.tracks, name="distance")(accdoa, hidden)
 
 
-def conformer_stack(x: Tensor, settings: ConvConformerSettings | EquivariantSettings) -> Tensor:
+def conformer_stack(x: Tensor, settings: ConformerSettings, **options: Any) -> Tensor:
+    """The settings' Conformer blocks, with further options of `ConformerBlock`."""
     for index in range(settings.num_blocks):
         x = ConformerBlock(
             num_heads=settings.num_heads,
             feed_forward_factor=settings.feed_forward_factor,
             kernel_size=settings.kernel_size,
-            dropout=settings.dropout,
             name=f"conformer_{index}",
+            **options,
         )(x)
     return x

@@ -8,13 +8,27 @@ import numpy as np
 
 from keras_seld.bundled.lookup import model_path
 from keras_seld.model_spec import ModelInfo
-from keras_seld.models.building import output_layer, with_output
+from keras_seld.models.building import model_inputs, output_layer, with_output
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import PathLike, atomic_output
 
 
 def load_model(model: PathLike) -> keras.Model:
-    """Open a `.keras` file, a run folder or a bundled model, on any backend and uncompiled."""
+    """Open a stored Keras model, on any backend.
+
+    Args:
+        model: A `.keras` file, a run folder, or the name of a bundled model.
+
+    Returns:
+        The `keras.Model`, uncompiled.
+
+    Raises:
+        SELDError: If there is no such model, or it is damaged or of a later release.
+
+    Example:
+        >>> keras_seld.load_model("office").name
+        'equivariant'
+    """
     path = model_path(model, ".keras")
     if path.suffix != ".keras":
         raise SELDError(f"{path}: only a .keras file can be opened as a Keras model")
@@ -36,17 +50,22 @@ def save_model(model: keras.Model, path: Path) -> None:
 
 
 def describe(model: keras.Model) -> ModelInfo:
+    """What a Keras model's last layer says of it."""
     output = output_layer(with_output(model))
     assert output is not None
-    return ModelInfo(
-        architecture=model.name,
-        classes=output.classes,
-        tracks=output.tracks,
-        thresholds=output.thresholds.numpy().astype(float).round(6).tolist(),
-        smoothing_frames=int(np.round(output.smoothing_frames.numpy())),
-        window_label_frames=output.window_label_frames,
-        channels="mic" if output.array else "ambix",
-        array=output.array,
-        distance=output.distance,
-        parameters=model.count_params(),
-    )
+    values = {
+        "architecture": model.name,
+        "classes": output.layout.classes,
+        "tracks": output.layout.tracks,
+        "distance": output.layout.distance,
+        "thresholds": output.thresholds.numpy().astype(float).round(6).tolist(),
+        "smoothing_frames": int(np.round(output.smoothing_frames.numpy())),
+        "window_label_frames": output.window_label_frames,
+        "sample_rate": output.features.sample_rate,
+        "channels": output.microphone.setting,
+        "array": output.array,
+        "inputs": model_inputs(model),
+        "features": output.features.to_stored(),
+        "parameters": model.count_params(),
+    }
+    return ModelInfo.parse(values, origin=model.name)

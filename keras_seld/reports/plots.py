@@ -10,12 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from keras_seld.audio.microphones import Channels
-from keras_seld.audio.reader import Audio
-from keras_seld.features import FFT_SAMPLES, MEL_BANDS, mel_bank, stream_features
+from keras_seld.audio.microphones import Channels, as_microphone
+from keras_seld.audio.reader import AudioReader
+from keras_seld.features import spectral_extractor
+from keras_seld.features.spectra import bin_frequencies, mel_bank
 from keras_seld.labels.classes import Classes, class_names
 from keras_seld.labels.events import Events
-from keras_seld.utils.constants import FRAMES_PER_LABEL, LABEL_FRAMES_PER_SECOND, SAMPLE_RATE
+from keras_seld.utils.constants import FRAMES_PER_LABEL, LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.files import PathLike, atomic_output, refuse_to_replace
 
 _COLOURS = np.array([*colormaps["tab10"](range(10)), *colormaps["tab20b"](range(0, 20, 2))])
@@ -69,7 +70,9 @@ def plot_events(
     above = right.add_subplot(projection="polar")
     if audio is not None:
         source = audio if isinstance(audio, np.ndarray) else Path(audio)
-        recording = Audio(source, sample_rate=sample_rate, channels=channels)
+        recording = AudioReader(
+            source, sample_rate=sample_rate, declared=as_microphone(channels) if channels else None
+        )
         _draw_spectrogram(rows[0], recording)
         frames = max(frames, recording.label_frames)
 
@@ -135,13 +138,14 @@ def plot_learning_curves(history: Sequence[Mapping[str, float]], path: Path) -> 
     _save(figure, path)
 
 
-def _draw_spectrogram(axes: Axes, audio: Audio) -> None:
+def _draw_spectrogram(axes: Axes, audio: AudioReader) -> None:
     """The first channel. Where frames outnumber the columns, each shows the loudest of its own."""
+    extractor = spectral_extractor()
     frames = audio.label_frames * FRAMES_PER_LABEL
     pooling = -(-frames // _MOST_COLUMNS)
-    image = np.full((-(-frames // pooling), MEL_BANDS), -np.inf, np.float32)
+    image = np.full((-(-frames // pooling), extractor.bands), -np.inf, np.float32)
     position = 0
-    for features in stream_features(audio.blocks()):
+    for features in extractor.stream(audio.blocks()):
         columns = np.minimum((position + np.arange(len(features))) // pooling, len(image) - 1)
         np.maximum.at(image, columns, features[..., 0])
         position += len(features)
@@ -151,12 +155,16 @@ def _draw_spectrogram(axes: Axes, audio: Audio) -> None:
         origin="lower",
         aspect="auto",
         cmap="magma",
-        extent=(0, seconds, 0, MEL_BANDS),
+        extent=(0, seconds, 0, extractor.bands),
         vmin=image.max() - 70,
     )
-    centres_khz = mel_bank().argmax(axis=0) * SAMPLE_RATE / FFT_SAMPLES / 1000
+    centres_khz = (
+        bin_frequencies(extractor.settings)[mel_bank(extractor.settings).argmax(axis=0)] / 1000
+    )
     ticks = [0.5, 1, 2, 4, 8]
-    axes.set_yticks(np.interp(ticks, centres_khz, np.arange(MEL_BANDS) + 0.5), map(str, ticks))
+    axes.set_yticks(
+        np.interp(ticks, centres_khz, np.arange(extractor.bands) + 0.5), map(str, ticks)
+    )
     axes.set_ylabel("kHz")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.io
 
 from keras_seld.audio.microphones import MicArray
-from keras_seld.audio.reader import AUDIO_SUFFIXES, Audio
+from keras_seld.audio.reader import AUDIO_SUFFIXES, AudioReader
 from keras_seld.labels.formats import ANGLE_SPELLINGS, METRES_SPELLINGS
 from keras_seld.synthesis.measured import MeasuredRoom, Measurements
 from keras_seld.utils.constants import SAMPLE_RATE
@@ -111,7 +111,7 @@ def _listed_rooms(path: Path) -> list[MeasuredRoom]:
     responses = []
     for row, name in enumerate(table.texts(columns["file"])):
         try:
-            responses.append(Audio(path.parent / name.replace("\\", "/")))
+            responses.append(AudioReader(path.parent / name.replace("\\", "/")))
         except SELDError as error:
             table.fail(row, str(error))
 

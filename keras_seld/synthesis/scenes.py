@@ -8,7 +8,7 @@ import soundfile
 import soxr
 from numpy.random import Generator
 
-from keras_seld.audio.acoustics import Microphone, microphone
+from keras_seld.audio.acoustics import MicrophoneResponse, microphone_response
 from keras_seld.labels.events import Events
 from keras_seld.synthesis.clips import ClipFile, Sound, read_channels
 from keras_seld.synthesis.generated import coloured_noise
@@ -40,7 +40,7 @@ def render_scene(
 ) -> tuple[np.ndarray, Events]:
     """Audio (samples, 4) within ±1, and its labels. Each source number is a lane of events."""
     samples = label_frames * LABEL_FRAME_SAMPLES
-    audio = _background(material.noises, microphone(settings.array), samples, rng)
+    audio = _background(material.noises, microphone_response(settings.array), samples, rng)
     audio *= 10 ** (-rng.uniform(*settings.snr_db) / 20)
 
     def play(sound: Sound, frame: int, gain_db: float) -> Rendering:
@@ -96,7 +96,7 @@ def _any_of(clips: Sequence[ClipFile], rng: Generator) -> ClipFile:
 
 
 def _background(
-    noises: Sequence[ClipFile], hearing: Microphone, samples: int, rng: Generator
+    noises: Sequence[ClipFile], hearing: MicrophoneResponse, samples: int, rng: Generator
 ) -> np.ndarray:
     """(4, samples) with about unit power in the first channel."""
     if not noises:

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy.fft import irfft, rfft, rfftfreq
 from scipy.signal import lfilter
 
-from keras_seld.audio.acoustics import microphone
+from keras_seld.audio.acoustics import microphone_response
 from keras_seld.synthesis.clips import Sound
 from keras_seld.synthesis.rooms import Rendering, convolve_along
 from keras_seld.synthesis.settings import SceneSettings
@@ -29,7 +29,7 @@ class Shoebox:
     def __init__(self, seed: tuple[int, ...], settings: SceneSettings) -> None:
         rng = np.random.default_rng(seed)
         self._seed, self._settings = seed, settings
-        self._hearing = microphone(settings.array)
+        self._hearing = microphone_response(settings.array)
         self._size = rng.uniform([3.5, 3, 2.4], [13, 10, 4.5])
         self._microphone = np.append(rng.uniform(0.3, 0.7, 2) * self._size[:2], rng.uniform(1, 1.7))
         self._facing_degrees = rng.uniform(-180, 180)
@@ -71,7 +71,7 @@ class Shoebox:
         responses[..., : early.shape[-1]] += early
 
         audio = convolve_along(sound.samples, responses, times)
-        audio[:, :samples] += self._hearing.hear(sound.samples, heard_from)
+        audio[:, :samples] += self._hearing.render(sound.samples, heard_from)
         directions = heard_from((np.arange(frames) + 0.5) * LABEL_FRAME_SAMPLES)
         return Rendering(audio, directions, np.full(frames, distance))
 

@@ -1,6 +1,1 @@
-"""Training runs that can be killed, resumed and extended."""
-
-from keras_seld.training.run import train
-from keras_seld.training.validation import SELDScoreCallback
-
-__all__ = ["SELDScoreCallback", "train"]
+"""Training runs, and the input pipeline that feeds them."""

@@ -10,7 +10,6 @@ import keras
 import numpy as np
 
 from keras_seld.utils.errors import SELDError
-from keras_seld.utils.files import atomic_output
 
 
 @dataclass
@@ -37,10 +36,10 @@ class Progress:
 def save_checkpoint(
     path: Path, model: keras.Model, progress: Progress, average: list[np.ndarray]
 ) -> None:
+    """Write the state of a compiled model, the progress and the weight average."""
     arrays = {f"state_{i}": variable.numpy() for i, variable in enumerate(_state(model))}
     arrays |= {f"average_{i}": weight for i, weight in enumerate(average)}
-    with atomic_output(path) as draft:
-        np.savez(draft, allow_pickle=False, progress=json.dumps(asdict(progress)), **arrays)
+    np.savez(path, allow_pickle=False, progress=json.dumps(asdict(progress)), **arrays)
 
 
 def load_checkpoint(

@@ -3,12 +3,12 @@
 import keras
 import numpy as np
 
-from keras_seld.labels.accdoa import smooth_tracks, tracks_to_events
+from keras_seld.labels.accdoa import DEFAULT_THRESHOLD
 from keras_seld.labels.events import Events
+from keras_seld.labels.tracks import smooth_tracks
 from keras_seld.metrics.counts import SEGMENT_FRAMES, Count, Tally, tally
 from keras_seld.metrics.scores import averaged_scores
-from keras_seld.model_spec import DEFAULT_THRESHOLD
-from keras_seld.models import output_layer
+from keras_seld.models.building import output_layer
 from keras_seld.training.validation import Validation
 
 # Among equal scores the first wins, so the mildest come first.
@@ -51,7 +51,7 @@ def fit_decoding(validation: Validation) -> tuple[np.ndarray, int]:
             joined[start : start + len(tracks)] = smooth_tracks(tracks, radius)
         for threshold in _THRESHOLDS:
             tallies[radius, threshold] = tally(
-                reference, tracks_to_events(joined, threshold), classes
+                reference, validation.info.layout.to_events(joined, threshold), classes
             )
     radius, common = min(tallies, key=lambda key: seld_score(tallies[key]))
 

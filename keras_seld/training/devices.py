@@ -12,10 +12,21 @@ import keras
 import numpy as np
 
 from keras_seld.utils.errors import SELDError, listed
+from keras_seld.utils.parallel import usable_cores
 
 Result = TypeVar("Result")
 
 _FAULT = "that one of them has met a fault, which its own output names"
+
+
+def accelerator() -> str | None:
+    """The type of accelerator that the backend computes on: "gpu", "tpu", or None for none."""
+    if keras.backend.backend() == "torch":
+        import torch
+
+        return "gpu" if torch.cuda.is_available() or torch.mps.is_available() else None
+    types = {device.split(":")[0] for device in keras.distribution.list_devices()}
+    return next((name for name in ("tpu", "gpu") if name in types), None)
 
 
 def join_hosts(
@@ -25,7 +36,7 @@ def join_hosts(
     if keras.backend.backend() != "jax":
         raise SELDError("training on several hosts needs KERAS_BACKEND=jax")
     if coordinator is None or processes is None or process_id not in range(processes):
-        raise SELDError("give --coordinator, --processes N, and a --process-id from 0 to N - 1")
+        raise SELDError("give `coordinator`, `processes=N`, and a `process_id` from 0 to N - 1")
     import jax
 
     try:
@@ -63,7 +74,14 @@ class Devices:
 
     @property
     def chief(self) -> bool:
+        """Whether this process is the one that validates and writes."""
         return self.shard[0] == 0
+
+    def __str__(self) -> str:
+        name = (accelerator() or "cpu").upper()
+        devices = name if self.count == 1 else f"{self.count} {name}s"
+        cores = "" if accelerator() else f" ({usable_cores()} cores; no GPU was found)"
+        return f"{devices}{cores}, with {keras.backend.backend()}"
 
     def batch_size(self, wanted: int) -> int:
         """The next size that the devices can share evenly."""

@@ -1,4 +1,4 @@
-"""The optimizer, its schedule and the call to `fit`: what training and tuning share."""
+"""The learning rate's schedule and the call to `fit`: what training and tuning share."""
 
 import math
 import time
@@ -9,44 +9,18 @@ import keras
 
 from keras_seld.config import Config, TrainingSettings
 from keras_seld.datasets.loading import Corpus
-from keras_seld.layers.losses import ADPITLoss
-from keras_seld.models import describe, with_precision
+from keras_seld.models.copies import with_precision
+from keras_seld.models.storage import describe
+from keras_seld.training.compiling import UserParts
 from keras_seld.training.devices import Devices
-from keras_seld.training.muon import Muon
 from keras_seld.training.pipeline.batches import Batches
 from keras_seld.training.pipeline.loaders import training_stream
-from keras_seld.training.validation import Validation
+from keras_seld.training.validation import MONITOR_MODES, Validation
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.progress import progress_bar
 
 _EPOCHS_WITHOUT_END = 10**7
-
-
-def dtype_policy(settings: TrainingSettings) -> str:
-    """Mixed precision on an accelerator and float32 on a CPU, unless the settings choose."""
-    if settings.precision != "auto":
-        return settings.precision
-    if keras.backend.backend() == "torch":
-        import torch
-
-        kinds = {"gpu"} if torch.cuda.is_available() else set()
-    else:
-        kinds = {device.split(":")[0] for device in keras.distribution.list_devices()}
-    return "mixed_bfloat16" if "tpu" in kinds else "mixed_float16" if "gpu" in kinds else "float32"
-
-
-def compile_model(model: keras.Model, settings: TrainingSettings) -> None:
-    """The optimizer and ADPIT. Only matrices and kernels decay."""
-    optimizer = {"adamw": keras.optimizers.AdamW, "muon": Muon}[settings.optimizer](
-        settings.learning_rate, weight_decay=settings.weight_decay, beta_2=0.98
-    )
-    optimizer.exclude_from_weight_decay([w for w in model.trainable_weights if w.ndim < 2])
-    if dtype_policy(settings) == "mixed_float16":
-        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
-    optimizer.build(model.trainable_variables)
-    model.compile(
-        optimizer, ADPITLoss(settings.activity_weight, distance_weight=settings.distance_weight)
-    )
+_SET_THE_RATE = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
 
 
 def learning_rate(settings: TrainingSettings, progress: float) -> float:
@@ -62,6 +36,7 @@ def fit(
     model: keras.Model,
     corpus: Corpus,
     config: Config,
+    parts: UserParts,
     *,
     callbacks: Sequence[keras.callbacks.Callback],
     first_epoch: int = 0,
@@ -76,15 +51,22 @@ def fit(
     batches = Batches(
         corpus.split("train"),
         config.updated(training={"batch_size": devices.batch_size(config.training.batch_size)}),
-        classes=len(info.classes),
-        tracks=info.tracks,
-        distance=info.distance,
+        info.layout,
+        augmentation=parts.augment,
         shard=devices.shard,
     )
     epochs = range(first_epoch, config.training.epoch_limit or _EPOCHS_WITHOUT_END)
     driver = _Driver(
         on_one_device(model, devices), corpus, config, devices, len(batches), seconds_used
     )
+    driver.sets_rate = parts.optimizer is None and not any(
+        isinstance(callback, _SET_THE_RATE) for callback in callbacks
+    )
+    for callback in callbacks:
+        if (
+            hasattr(callback, "monitor") and getattr(callback, "mode", None) == "auto"
+        ):  # Keras does not know these scores
+            callback.mode = MONITOR_MODES.get(callback.monitor, "auto")
     with devices.fitting():
         return model.fit(
             training_stream(batches, epochs),
@@ -107,7 +89,13 @@ def on_one_device(model: keras.Model, devices: Devices) -> keras.Model:
 
 
 class _Driver(keras.callbacks.Callback):
-    """Sets the learning rate, watches the loss and the clock, and validates."""
+    """Sets the learning rate, watches the loss and the clock, and validates.
+
+    Attributes:
+        sets_rate: Whether the rate follows the settings. Else it is the user's to set.
+    """
+
+    sets_rate = True
 
     def __init__(
         self,
@@ -142,8 +130,10 @@ class _Driver(keras.callbacks.Callback):
     def on_train_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
         if batch == 0 and keras.backend.backend() == "torch":  # its dropout has a global seed
             keras.utils.set_random_seed((self._seed + 7919 * self._epoch) % 2**31)
-        self._rate = learning_rate(self._settings, self._progress(batch))
-        self.model.optimizer.learning_rate = self._rate
+        if self.sets_rate:
+            self.model.optimizer.learning_rate = learning_rate(
+                self._settings, self._progress(batch)
+            )
 
     def on_train_batch_end(self, batch: int, logs: dict[str, Any] | None = None) -> None:
         assert logs is not None
@@ -163,7 +153,7 @@ class _Driver(keras.callbacks.Callback):
             logs.update(self._devices.on_chief(self._validate))
             self._require_finite(logs["val_loss"])
         self._read_clock()
-        logs.update(learning_rate=self._rate, seconds=self._seconds)
+        logs.update(learning_rate=float(self.model.optimizer.learning_rate), seconds=self._seconds)
 
     def _validate(self) -> dict[str, float]:
         if self._validated is not self.model:

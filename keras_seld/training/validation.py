@@ -11,13 +11,28 @@ from keras_seld.datasets.layouts import Split
 from keras_seld.datasets.loading import Datasets, Example
 from keras_seld.inference.runners import BATCH_WINDOWS, KerasRunner
 from keras_seld.inference.windows import plan_windows
-from keras_seld.labels.accdoa import smooth_tracks, split_tracks, tracks_to_events
+from keras_seld.labels.tracks import smooth_tracks
 from keras_seld.metrics import Scores, score
+from keras_seld.training.compiling import as_loss
 from keras_seld.training.pipeline.clips import cut_clip
 from keras_seld.training.pipeline.loaders import load_split
+from keras_seld.utils.geometry import normalize
 
 _WINDOWS_AT_ONCE = 10 * BATCH_WINDOWS
-_LOGGED = ("seld_score", "error_rate", "f_score", "localization_error", "localization_recall")
+_FEWEST_DETECTIONS = 50
+_LEAST_SPREAD = 0.1  # of the true directions along an axis, about 6 degrees
+
+_MODES = {
+    "seld_score": "min",
+    "error_rate": "min",
+    "f_score": "max",
+    "localization_error": "min",
+    "localization_recall": "max",
+}
+MONITOR_MODES = {f"val_{key}": mode for key, mode in _MODES.items()} | {
+    "val_relative_distance_error": "min"
+}
+"""For each score in the logs, whether its least or its greatest value is the best."""
 
 
 class Validation:
@@ -32,7 +47,7 @@ class Validation:
         runner = KerasRunner(model)
         self.examples, self.info = examples, runner.info
         size = self.info.window_label_frames
-        layout = {"classes": len(self.info.classes), "tracks": self.info.tracks}
+        layout = self.info.layout
         windows = [
             (index, window)
             for index, example in enumerate(examples)
@@ -42,18 +57,17 @@ class Validation:
         loss, weight = 0.0, 0.0
         for first in range(0, len(windows), _WINDOWS_AT_ONCE):
             some = windows[first : first + _WINDOWS_AT_ONCE]
-            clips = [
-                cut_clip(
-                    examples[i], w.start, label_frames=size, distance=self.info.distance, **layout
-                )
-                for i, w in some
-            ]
-            output = runner.run_features([clip.kind.to_features(clip.planes) for clip in clips])
-            for (index, window), tracks in zip(some, split_tracks(output, **layout), strict=True):
+            clips = [cut_clip(examples[i], w.start, size, layout) for i, w in some]
+            output = runner.run_features(
+                [clip.extractor.to_features(clip.planes) for clip in clips]
+            )
+            for (index, window), tracks in zip(some, layout.split(output), strict=True):
                 parts[index].append(window.own(tracks))
             if callable(getattr(model, "loss", None)):
                 weights = np.stack([clip.weights for clip in clips])
-                mean = model.loss(np.stack([clip.targets for clip in clips]), output, weights)
+                mean = as_loss(model.loss)(
+                    np.stack([clip.targets for clip in clips]), output, weights
+                )
                 loss, weight = loss + float(mean) * weights.sum(), weight + weights.sum()
         self.tracks = [np.concatenate(part) for part in parts]
         self.loss = float(loss / weight) if weight else float("nan")
@@ -63,14 +77,40 @@ class Validation:
         smoothed = (smooth_tracks(tracks, self.info.smoothing_frames) for tracks in self.tracks)
         return score(
             [example.events for example in self.examples],
-            [tracks_to_events(tracks, self.info.thresholds) for tracks in smoothed],
+            [self.info.layout.to_events(tracks, self.info.thresholds) for tracks in smoothed],
             classes=self.info.classes,
             label_frames=[len(tracks) for tracks in self.tracks],
         )
 
+    def axis_correlations(self) -> dict[str, float]:
+        """How the detected x, y and z follow the true ones, on each axis along which those vary.
+
+        It counts the frames in which a class has one source. If the model detects too few of
+        them, it counts the undetected ones too.
+        """
+        pairs, classes = [], len(self.info.classes)
+        for example, tracks in zip(self.examples, self.tracks, strict=True):
+            events = example.events[example.events.frame < len(tracks)]
+            cells = np.unique_all(events.frame * classes + events.class_index)
+            events = events[np.sort(cells.indices[cells.counts == 1])]
+            vectors = tracks[events.frame, events.class_index, :, :3]
+            longest = vectors[range(len(events)), np.linalg.norm(vectors, axis=-1).argmax(axis=1)]
+            thresholds = np.take(self.info.thresholds, events.class_index)
+            pairs.append((events.direction, longest, np.linalg.norm(longest, axis=1) > thresholds))
+        true, found, detected = map(np.concatenate, zip(*pairs, strict=True))
+        if detected.sum() >= _FEWEST_DETECTIONS:
+            true, found = true[detected], found[detected]
+        if len(true) < _FEWEST_DETECTIONS:
+            return {}
+        true, found = (vectors - vectors.mean(axis=0) for vectors in (true, normalize(found)))
+        correlations = (true * found).mean(0) / np.maximum(true.std(0) * found.std(0), 1e-9)
+        varies = true.std(axis=0) >= _LEAST_SPREAD
+        return {axis: float(correlations[i]) for i, axis in enumerate("xyz") if varies[i]}
+
     def logs(self) -> dict[str, float]:
+        """The loss and the scores, under the names that Keras callbacks monitor."""
         scores = self.scores()
-        logs = {"val_loss": self.loss} | {f"val_{key}": getattr(scores, key) for key in _LOGGED}
+        logs = {"val_loss": self.loss} | {f"val_{key}": getattr(scores, key) for key in _MODES}
         if self.info.distance:
             error = scores.relative_distance_error
             logs["val_relative_distance_error"] = float("nan") if error is None else error
@@ -80,12 +120,24 @@ class Validation:
 class SELDScoreCallback(keras.callbacks.Callback):
     """Adds `val_seld_score`, its four parts and `val_loss` to the logs of each epoch.
 
-    Put it before the callbacks that monitor these. Lower SELD scores are better.
+    Put it before the callbacks that monitor these. Lower SELD scores are better, which Keras
+    cannot know, so give those callbacks `mode="min"`.
 
     Args:
         datasets: One or more dataset folders.
-        split: The recordings to score.
-        config: Says how to read and split the data, as for `make_dataset`.
+        split: The recordings to score. Defaults to `"validation"`.
+        config: The `Config` that says how to read and split the data, as for `make_dataset`.
+
+    Raises:
+        SELDError: When training begins, if the data has faults or lacks the split.
+
+    Example:
+        >>> callbacks = [
+        ...     keras_seld.SELDScoreCallback("dataset"),
+        ...     keras.callbacks.ModelCheckpoint(
+        ...         "best.keras", monitor="val_seld_score", mode="min", save_best_only=True
+        ...     ),
+        ... ]
     """
 
     def __init__(

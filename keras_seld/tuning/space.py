@@ -6,42 +6,22 @@ from typing import Any
 
 import keras_tuner
 
-from keras_seld.config import Config, Range
+from keras_seld.config import Config
+from keras_seld.training.compiling import UserParts
 from keras_seld.utils.errors import SELDError
+from keras_seld.utils.settings import Range
 
 Space = dict[str, Range | list[Any]]
 """The values to try, by a setting's dotted key."""
 
-_COMMON: Space = {
-    "training.learning_rate": Range(min=3e-4, max=6e-3, log=True),
-    "model.num_blocks": [1, 2, 3],
-    "model.dropout": [0.0, 0.05, 0.1, 0.2],
-    "augment.frequency_masks": [0, 1, 2],
-    "augment.mix": [0.0, 0.3, 0.6],
-    "augment.frequency_warp": [0.0, 0.04, 0.08],
-}
-_CONFORMER: Space = {"model.num_heads": [2, 4, 8], "model.kernel_size": [7, 15, 31]}
-_DEFAULTS: dict[str, Space] = {
-    "conv_conformer": _COMMON
-    | _CONFORMER
-    | {
-        "training.learning_rate": Range(min=1e-4, max=2e-3, log=True),
-        "model.hidden_dim": [64, 128, 256, 512],
-        "model.filters": [[16, 32, 64], [32, 64, 128], [64, 128, 256]],
-        "augment.grid_mask": [0.0, 0.25, 0.5],
-    },
-    "crnn": _COMMON
-    | {
-        "model.hidden_dim": [32, 64, 128, 256],
-        "model.filters": [[16, 16, 16], [32, 32, 32], [64, 64, 64]],
-    },
-    "equivariant": _COMMON
-    | _CONFORMER
-    | {
-        "model.hidden_dim": [32, 64, 96, 128, 192],
-        "model.filters": [[16, 24, 32, 32], [32, 48, 64, 64]],
-    },
-}
+_OF_OPTIMIZER = (
+    "training.optimizer",
+    "training.learning_rate",
+    "training.weight_decay",
+    "training.warmup_share",
+    "training.final_rate_share",
+)
+_OF_LOSS = ("training.activity_weight", "training.distance_weight")
 _SEARCHABLE = ("model", "training", "augment")
 _FIXED = (
     "model.name",
@@ -52,18 +32,25 @@ _FIXED = (
 )
 
 
-def search_space(config: Config) -> Space:
+def search_space(config: Config, parts: UserParts) -> Space:
     """The model's default space, less what the config has changed, and then `search.space`."""
-    chosen = Config.for_model(config.model.name).differences(config)
-    space = {
-        key: values for key, values in _DEFAULTS[config.model.name].items() if key not in chosen
-    }
+    chosen = (
+        Config.for_model(config.model.name)
+        .updated(format_version=config.format_version)
+        .differences(config)
+    )
+    replaced = [
+        *(_OF_OPTIMIZER if parts.optimizer else ()),
+        *(_OF_LOSS if parts.loss else ()),
+    ]
+    defaults = config.architecture.search_space
+    space = {key: values for key, values in defaults.items() if key not in (*chosen, *replaced)}
     if config.training.start_from:
         space = {key: values for key, values in space.items() if not key.startswith("model.")}
     for group, table in config.search.space.items():
         for name, values in table.items():
             key = f"{group}.{name}"
-            if group not in _SEARCHABLE or key in _FIXED:
+            if group not in _SEARCHABLE or key in (*_FIXED, *replaced):
                 raise SELDError(f"search.space: {key} cannot be searched")
             if (
                 isinstance(values, Range)
@@ -115,7 +102,7 @@ def with_values(config: Config, values: Mapping[str, Any]) -> Config:
         group, name = key.split(".")
         changes.setdefault(group, {})[name] = value
     model = config.model.model_dump() | changes.get("model", {})
-    heads, width = model.get("num_heads"), model["hidden_dim"]
+    heads, width = model.get("num_heads"), model.get("hidden_dim")
     if isinstance(heads, int) and isinstance(width, int) and heads > 0:
         fitting = next(count for count in range(heads, 0, -1) if width % count == 0)
         changes.setdefault("model", {})["num_heads"] = fitting

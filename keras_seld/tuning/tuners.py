@@ -60,9 +60,8 @@ class _Reporting(keras_tuner.Tuner):
     """One line for each trial, and the same state whether it runs alone or as the chief."""
 
     def _get_tuner_fname(self) -> str:
-        return str(
-            Path(self.project_dir) / f"{self.tuner_id if self._is_worker() else 'tuner'}.json"
-        )
+        name = f"worker-{self.tuner_id}" if self._is_worker() else "tuner"
+        return str(Path(self.project_dir) / f"{name}.json")
 
     def pre_create_trial(self) -> None:
         if self._is_worker():

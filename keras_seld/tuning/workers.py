@@ -15,13 +15,19 @@ from keras_seld.utils.progress import log
 LOOPBACK = "127.0.0.1"
 
 
+def oracle_variables(host: str) -> dict[str, str]:
+    """The environment that names the chief. Without `no_grpc_proxy`, gRPC would ask a proxy."""
+    direct = os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy")  # noqa: SIM112
+    return {"KERASTUNER_ORACLE_IP": host, "no_grpc_proxy": f"{direct},{host}" if direct else host}
+
+
 def run_workers(folder: Path, count: int) -> None:
     """Run the search in a folder to its end. The chief listens on loopback alone."""
     with socket.create_server((LOOPBACK, 0)) as probe:
         port = probe.getsockname()[1]
     threads = str(max(usable_cores() // count, 1))
     shared = {"OMP_NUM_THREADS": threads, "TF_NUM_INTRAOP_THREADS": threads, **os.environ}
-    shared |= {"KERASTUNER_ORACLE_IP": LOOPBACK, "KERASTUNER_ORACLE_PORT": str(port)}
+    shared |= oracle_variables(LOOPBACK) | {"KERASTUNER_ORACLE_PORT": str(port)}
     processes = []
     (folder / "trials").mkdir(exist_ok=True)
     log(f"Starting {count} workers; each logs to {folder / 'trials'}")

@@ -29,6 +29,8 @@ class Settings(BaseModel):
         except ValidationError as error:
             causes = []
             for fault in error.errors():
+                if fault["type"] == "default_factory_not_called":  # only follows from another
+                    continue
                 key = _dotted_key(values, fault["loc"])
                 unknown = fault["type"] == "extra_forbidden"
                 cause = "unknown key" if unknown else fault["msg"].removeprefix("Value error, ")
@@ -46,13 +48,18 @@ class Settings(BaseModel):
 
     def updated(self, **changes: Any) -> Self:
         """A copy with changes, such as `updated(seed=1, training={"epochs": 5})`."""
-        given = {key: getattr(self, key) for key in self.model_fields_set}
-        return self.parse(self._changed(given_values(given), given_values(changes)))
+        return self.parse(self._changed(self.given(), given_values(changes)))
+
+    def given(self) -> dict[str, Any]:
+        """The values that were set and not left to their defaults, as nested dicts."""
+        return given_values({key: getattr(self, key) for key in self.model_fields_set})
 
     def to_dict(self) -> dict[str, Any]:
+        """Every value, as nested dicts that JSON and TOML can hold."""
         return self.model_dump(mode="json", exclude_none=True)
 
     def to_toml(self) -> str:
+        """Every value, as the text of a file that `load` reads."""
         import tomli_w  # which an install for an edge device goes without
 
         return tomli_w.dumps(self.to_dict())
@@ -68,6 +75,31 @@ class Settings(BaseModel):
         return merged(values, {k: v for k, v in changes.items() if v != {} or k not in values})
 
 
+class Range(Settings):
+    """The values between two bounds, for a search. They are whole if the bounds and step are.
+
+    Args:
+        min: The lowest value.
+        max: The highest value.
+        step: The distance between values. By default there is any value between the bounds.
+        log: Whether values are drawn evenly on a logarithmic scale. Defaults to `False`.
+
+    Example:
+        >>> keras_seld.Range(min=48, max=144, step=48).whole
+        True
+    """
+
+    min: int | float
+    max: int | float
+    step: int | float | None = None
+    log: bool = False
+
+    @property
+    def whole(self) -> bool:
+        """Whether all values are whole numbers."""
+        return all(isinstance(value, int) for value in (self.min, self.max, self.step or 1))
+
+
 def given_values(values: Mapping[str, Any]) -> dict[str, Any]:
     """A deep copy in plain dicts, in which groups of settings hold only what was set in them."""
 
@@ -81,6 +113,7 @@ def given_values(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested dicts with the changes on top."""
     result = dict(base)
     for key, value in changes.items():
         nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)

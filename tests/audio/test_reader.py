@@ -7,14 +7,14 @@ import soxr
 
 from keras_seld import SELDError
 from keras_seld.audio.channel_stats import ChannelStats
-from keras_seld.audio.reader import Audio
+from keras_seld.audio.reader import AudioReader
 from tests.support import RATE, gains, plane_wave, scene
 
 AUDIO = scene(1.5)[0]
 
 
 def read(path, **options):
-    return np.concatenate(list(Audio(path, **options).blocks()))
+    return np.concatenate(list(AudioReader(path, **options).blocks()))
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def read(path, **options):
 def test_formats(tmp_path, name, container, subtype, tolerance):
     soundfile.write(tmp_path / name, AUDIO, RATE, subtype, format=container)
     assert np.linalg.norm(read(tmp_path / name) - AUDIO) <= tolerance * np.linalg.norm(AUDIO)
-    assert not Audio(tmp_path / name).cut_off
+    assert not AudioReader(tmp_path / name).cut_off
 
 
 @pytest.mark.parametrize("rate", [16_000, 44_100, 48_000])
@@ -66,7 +66,7 @@ def test_a_cut_off_file_is_noticed_and_read(tmp_path, container, stale_size):
         size = 28 if container == "RF64" else content.index(b"data") + 4
         content[size : size + 4] = struct.pack("<I", stale_size)
     path.write_bytes(content)
-    assert Audio(path).cut_off
+    assert AudioReader(path).cut_off
     np.testing.assert_allclose(read(path), AUDIO[:-1000], atol=1e-4)
     assert path.read_bytes() == content
 
@@ -74,28 +74,28 @@ def test_a_cut_off_file_is_noticed_and_read(tmp_path, container, stale_size):
 @pytest.mark.parametrize("name", ["a.ogg", "a.aiff", "a.w64"])
 def test_other_containers_are_noticed_when_cut_off(tmp_path, name):
     soundfile.write(path := tmp_path / name, scene(4)[0], RATE)
-    assert not Audio(path).cut_off
+    assert not AudioReader(path).cut_off
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    assert Audio(path).cut_off
+    assert AudioReader(path).cut_off
 
 
 def test_a_long_chunk_after_the_samples_is_not_audio(tmp_path):
     soundfile.write(path := tmp_path / "a.wav", AUDIO, RATE)
     path.write_bytes(path.read_bytes() + b"iXML" + struct.pack("<I", 5000) + b" " * 5000)
-    assert (Audio(path).cut_off, len(read(path))) == (False, len(AUDIO))
+    assert (AudioReader(path).cut_off, len(read(path))) == (False, len(AUDIO))
 
 
 def test_higher_orders_give_their_first_four_channels(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.pad(AUDIO, [(0, 0), (0, 12)]), RATE, "FLOAT")
     np.testing.assert_array_equal(read(tmp_path / "a.wav"), AUDIO)
-    assert "order 3" in Audio(tmp_path / "a.wav").notes[0]
+    assert "order 3" in AudioReader(tmp_path / "a.wav").notes[0]
 
 
 @pytest.mark.parametrize("count", [1, 2, 6])
 def test_a_wrong_channel_count_names_the_file_and_both_counts(tmp_path, count):
     soundfile.write(tmp_path / "a.wav", np.zeros((100, count)), RATE)
     with pytest.raises(SELDError, match=rf"a.wav: has {count} channel.* needs 4"):
-        Audio(tmp_path / "a.wav")
+        AudioReader(tmp_path / "a.wav")
 
 
 def test_unusable_files_name_their_cause(tmp_path):
@@ -123,9 +123,9 @@ def test_arrays_of_integers_are_scaled_and_transposed_ones_refused():
         read((AUDIO * 2**15).astype(np.int16), sample_rate=RATE), AUDIO, atol=1e-4
     )
     with pytest.raises(SELDError, match=r"\(samples, channels\)"):
-        Audio(AUDIO.T, sample_rate=RATE)
+        AudioReader(AUDIO.T, sample_rate=RATE)
     with pytest.raises(SELDError, match="sample_rate"):
-        Audio(AUDIO)
+        AudioReader(AUDIO)
 
 
 def stats_of(audio):

@@ -24,7 +24,7 @@ from keras_seld import (
     train,
     tune,
 )
-from keras_seld.audio.acoustics import microphone
+from keras_seld.audio.acoustics import microphone_response
 from keras_seld.cli import main
 from keras_seld.synthesis.generated import write_built_in_sounds
 from keras_seld.utils.geometry import to_cartesian
@@ -114,7 +114,7 @@ def test_a_model_refuses_the_other_format(folder, dataset):
 def test_a_format_through_predict_and_through_an_exported_graph(trained, tmp_path):
     ambix, rows = scene(8, seed=5)
     ways = to_cartesian(rows[::4, 3], rows[::4, 4])
-    capsules = microphone(MicArray()).hear(
+    capsules = microphone_response(MicArray()).render(
         ambix[:, 0],
         lambda times: ways[((times + 2400) // 14_400).astype(int).clip(max=len(ways) - 1)],
     )

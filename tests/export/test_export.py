@@ -23,7 +23,7 @@ from keras_seld import (
 from keras_seld.export.filtering import resample
 from keras_seld.export.fourier import ExportedFeatures
 from keras_seld.inference.runners import KerasRunner
-from keras_seld.models import with_precision
+from keras_seld.models.copies import with_precision
 from tests.support import CLASSES, RATE, ROOT, assert_same_events, events_of, python, scene
 
 STORED = Path(__file__).parent.parent / "models/stored"

@@ -5,8 +5,8 @@ import pytest
 from scipy.special import eval_legendre, spherical_jn, spherical_yn
 
 from keras_seld import Config, MicArray, SELDError, Tetrahedral
-from keras_seld.audio.acoustics import from_one, microphone
-from keras_seld.audio.conversion import Intake, convert
+from keras_seld.audio.acoustics import microphone_response, static_trajectory
+from keras_seld.audio.conversion import AudioConverter, convert
 from keras_seld.audio.microphones import channel_swaps
 from keras_seld.features import FOA, extract_features, feature_set
 from keras_seld.synthesis import SceneSettings
@@ -63,7 +63,9 @@ def test_a_moving_source_in_a_room_is_heard_where_its_label_says(array):
 
 def test_capsules_in_free_air_hear_pure_delays():
     direction = to_cartesian(-110, 30)
-    heard = microphone(MicArray(positions_metres=SKEWED)).hear(NOISE, from_one(direction))
+    heard = microphone_response(MicArray(positions_metres=SKEWED)).render(
+        NOISE, static_trajectory(direction)
+    )
     ours, true = (
         np.fft.rfft(x, axis=0)[:9000] for x in (heard.T, delayed_wave(NOISE, SKEWED, direction))
     )
@@ -72,7 +74,7 @@ def test_capsules_in_free_air_hear_pure_delays():
 
 def test_the_rigid_sphere_follows_the_textbook_series():
     array, direction = MicArray(), to_cartesian(10, 50)
-    taps = microphone(array).responses(direction[None])[0]
+    taps = microphone_response(array).responses(direction[None])[0]
     order, cosines = np.arange(30)[:, None], normalize(array.offsets) @ direction
     for hertz in (500, 3000, 8000):
         kr = 2 * np.pi * hertz * 0.042 / 343
@@ -87,7 +89,7 @@ def test_the_rigid_sphere_follows_the_textbook_series():
 
 def test_diffuse_sound_has_the_coherence_of_a_sinc():
     noises = np.random.default_rng(0).standard_normal((4, 480 * 2000), np.float32)
-    field = microphone(MicArray(positions_metres=SQUARE)).diffuse(noises)
+    field = microphone_response(MicArray(positions_metres=SQUARE)).diffuse(noises)
     first, second = np.fft.rfft(field[:2].reshape(2, -1, 480))
     coherence = (first * second.conj()).real.mean(0) / np.mean(np.abs(first) ** 2, axis=0)
     expected = np.sinc(2 * np.fft.rfftfreq(480, 1 / RATE) * 0.06 / 343)
@@ -108,7 +110,7 @@ def test_diffuse_sound_has_the_coherence_of_a_sinc():
 def test_a_format_becomes_ambisonics(device):
     treble_errors = []
     for direction in normalize(np.random.default_rng(1).normal(size=(12, 3))):
-        capsules = microphone(device.array).hear(NOISE, from_one(direction)).T
+        capsules = microphone_response(device.array).render(NOISE, static_trajectory(direction)).T
         planes = FOA.to_planes(extract_features(convert(capsules, device, RATE, RATE)))[None]
         true_db = extract_features(np.tile(NOISE[:, None], 4))[:, 3:25, 0].mean()
         assert planes[:, :, 0, 3:25].mean() == pytest.approx(true_db, abs=0.5)
@@ -123,7 +125,9 @@ def test_a_format_becomes_ambisonics(device):
 
 def test_conversion_does_not_depend_on_the_blocks():
     audio = np.random.default_rng(0).standard_normal((9000, 4), np.float32)
-    blocks = Intake("tetrahedral", 48_000, RATE, name="").run(np.split(audio, [0, 1, 70, 4000]))
+    blocks = AudioConverter("tetrahedral", 48_000, RATE, name="").run(
+        np.split(audio, [0, 1, 70, 4000])
+    )
     whole = convert(audio, "tetrahedral", 48_000, RATE)
     assert whole.shape == (4500, 4)
     np.testing.assert_allclose(np.concatenate(list(blocks)), whole, atol=1e-4)

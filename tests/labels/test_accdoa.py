@@ -7,13 +7,8 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
 from keras_seld import read_labels
-from keras_seld.labels.accdoa import (
-    align_tracks,
-    encode_targets,
-    smooth_tracks,
-    split_tracks,
-    tracks_to_events,
-)
+from keras_seld.labels.accdoa import encode_targets, split_tracks, tracks_to_events
+from keras_seld.labels.tracks import align_tracks, smooth_tracks
 from keras_seld.utils.geometry import angle_degrees, normalize, to_cartesian, to_polar
 from tests.support import events_of
 

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from keras_seld import SELDError, build_model, load_model, model_info
 from keras_seld.features import extract_features, feature_set
 from keras_seld.labels.accdoa import split_tracks
-from keras_seld.models import with_classes, with_distance, with_precision
+from keras_seld.models.copies import with_classes, with_distance, with_precision
 from keras_seld.utils.geometry import channel_matrix
 from tests.support import CLASSES, TINY, plane_wave, scene
 

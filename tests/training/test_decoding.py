@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from keras_seld.labels.accdoa import encode_targets
+from keras_seld.layers.muon import Muon
 from keras_seld.training.decoding import fit_decoding
-from keras_seld.training.muon import Muon
 from tests.support import events_of
 
 

@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 import soundfile
+from keras_seld.training.pipeline.workers import BatchSource
 
 from keras_seld import (
     ADPITLoss,
@@ -16,7 +17,6 @@ from keras_seld import (
 )
 from keras_seld.datasets.loading import load_corpus
 from keras_seld.training.pipeline.batches import Batches
-from keras_seld.training.pipeline.workers import BatchSource
 from keras_seld.utils.geometry import angle_degrees, normalize
 from tests.support import CLASSES, RATE, TINY, plane_wave, tiny_config, write_recording
 

@@ -1,1 +1,1 @@
-"""Training data: clips, their augmentation, batches, and Keras datasets of those."""
+"""The input pipeline: clips, their augmentation, batches, and Keras datasets of those."""

@@ -5,19 +5,18 @@ from functools import cache
 import numpy as np
 from numpy.random import Generator
 
-from keras_seld.audio.microphones import Swap
-from keras_seld.features import MEL_BANDS, NEUTRAL_DB, SILENCE_DB
-from keras_seld.labels.accdoa import turn_tracks
-from keras_seld.training.pipeline.clips import Clip
+from keras_seld.audio.microphones import ChannelSwap
+from keras_seld.features import DEFAULT_FEATURES, IntensityExtractor
+from keras_seld.labels.tracks import rotate_tracks
+from keras_seld.training.pipeline.clips import NEPERS_PER_DB, Clip, SpectralClip
 
-NEPERS_PER_DB = np.float32(np.log(10) / 10)
 _CURVE_TERMS = 6
 
 
-def swap_channels(clip: Clip, swap: Swap) -> None:
-    """Turn or mirror the scene by one of the microphone's symmetries."""
-    clip.planes = clip.kind.swapped(clip.planes, swap)
-    clip.targets = turn_tracks(clip.targets, swap.rotation)
+def swap_channels(clip: Clip, swap: ChannelSwap) -> None:
+    """Rotate or mirror the scene by one of the microphone's symmetries."""
+    clip.planes = clip.extractor.swap_channels(clip.planes, swap)
+    clip.targets = rotate_tracks(clip.targets, swap.rotation)
 
 
 def smooth_curves(rng: Generator, deviation_db: float, count: int, bands: int) -> np.ndarray:
@@ -26,51 +25,30 @@ def smooth_curves(rng: Generator, deviation_db: float, count: int, bands: int) -
     return weights @ _cosines(bands)
 
 
-def amplify(clip: Clip, gain_db: np.ndarray | float) -> None:
-    """Add a gain, by band or by channel and band, to all but digital silence."""
-    gains = np.zeros(clip.planes.shape[1:], np.float32)  # whole frames are the faster to add to
-    gains[:4] = gain_db
-    floor = SILENCE_DB + 1e-3
-    if clip.planes.min() > floor - gains.min():
-        clip.planes += gains
-    else:
-        np.maximum(clip.planes + gains * (clip.planes > floor), SILENCE_DB, out=clip.planes)
-
-
 def miscalibrate(clip: Clip, rng: Generator, deviation_db: float) -> None:
     """Give the channels the errors of a real microphone. The dipoles have some in common."""
-    errors = smooth_curves(rng, deviation_db, 4, clip.kind.bands) + rng.normal(
-        0, deviation_db, (4, 1)
-    )
-    if clip.kind.array:  # gains leave the phases alone
-        amplify(clip, errors)
-        return
-    errors[1:], errors[0] = errors[0] + errors[1:] / 2, 0
-    amplify(clip, errors)
-    gains = np.exp(errors[1:] * (NEPERS_PER_DB / 2), dtype=np.float32)
-    np.multiply(clip.spatial, gains * (6 / (3 + (gains * gains).sum(axis=0))), out=clip.spatial)
+    microphone = clip.extractor.microphone
+    errors = smooth_curves(rng, deviation_db, microphone.channel_count, clip.frequency_bands)
+    errors += rng.normal(0, deviation_db, (microphone.channel_count, 1))
+    if microphone.array is None:
+        errors[1:], errors[0] = errors[0] + errors[1:] / 2, 0
+    clip.amplify(errors)
+    # Gains leave an array's phases alone, but they tilt the intensity.
+    if isinstance(clip, SpectralClip) and isinstance(clip.extractor, IntensityExtractor):
+        gains = np.exp(errors[1:] * (NEPERS_PER_DB / 2), dtype=np.float32)
+        np.multiply(clip.spatial, gains * (6 / (3 + (gains * gains).sum(axis=0))), out=clip.spatial)
 
 
-def warp_frequencies(clip: Clip, rng: Generator, share: float) -> None:
-    """Stretch the frequency axis by up to ±share, and shift it by up to ±25 * share bands."""
-    stretch, shift = 1 + rng.uniform(-share, share), 25 * rng.uniform(-share, share)
-    bands = np.rint(np.arange(clip.kind.bands) * stretch + shift).astype(int)
-    clip.planes = clip.kind.warped(clip.planes, bands.clip(0, clip.kind.bands - 1))
-
-
-def add_sound(clip: Clip, other: Clip) -> None:
-    """Mix in other audio: powers add, and the spatial planes blend."""
-    powers = np.empty((2, *clip.levels.shape), np.float32)
-    for power, levels in zip(powers, (clip.levels, other.levels), strict=True):
-        np.exp(np.multiply(levels, NEPERS_PER_DB, out=power), out=power)
-    clip.kind.blend(clip.spatial, other.spatial, powers)
-    total = np.add(powers[0], powers[1], out=powers[0])
-    np.multiply(np.log(total, out=total), 1 / NEPERS_PER_DB, out=clip.levels)
+def warp_frequencies(clip: SpectralClip, rng: Generator, fraction: float) -> None:
+    """Stretch the frequency axis by up to ±fraction, and shift it by up to ±25 * fraction bands."""
+    stretch, shift = 1 + rng.uniform(-fraction, fraction), 25 * rng.uniform(-fraction, fraction)
+    bands = np.rint(np.arange(clip.frequency_bands) * stretch + shift).astype(int)
+    clip.planes = clip.extractor.warp(clip.planes, bands.clip(0, clip.frequency_bands - 1))
 
 
 def mix(clip: Clip, other: Clip) -> None:
     """Mix in another clip with its labels. Its sources take the tracks that are still free."""
-    add_sound(clip, other)
+    clip.add(other)
     frame, class_index, track = np.nonzero(other.targets[..., :3].any(axis=-1))
     place = track + clip.targets[frame, class_index, :, :3].any(axis=-1).sum(axis=-1)
     fits = place < clip.targets.shape[2]
@@ -79,30 +57,30 @@ def mix(clip: Clip, other: Clip) -> None:
     clip.weights = np.maximum(clip.weights, other.weights)
 
 
+def widest_mask(most_bands: int, bands: int) -> int:
+    """The setting for a frequency mask's width counts in 64ths of the frequency axis."""
+    return min(most_bands * bands // DEFAULT_FEATURES.mel_bands, bands - 1)
+
+
 def mask_frequencies(clip: Clip, rng: Generator, most_bands: int) -> None:
-    """SpecAugment's frequency mask. Its width counts in 64ths of the frequency axis."""
-    bands = clip.kind.bands
-    span = _random_span(rng, most_bands * bands // MEL_BANDS, bands)
-    clip.by_band[:, :, span] = _neutral(clip.by_band)[:, None]
+    """SpecAugment's frequency mask."""
+    bands = clip.frequency_bands
+    clip.mask_bands(_random_span(rng, widest_mask(most_bands, bands), bands))
 
 
 def mask_time(clip: Clip, rng: Generator, most_frames: int) -> None:
-    clip.planes[_random_span(rng, most_frames, len(clip.planes))] = _neutral(clip.planes)[:, None]
+    """SpecAugment's time mask."""
+    clip.mask_frames(_random_span(rng, most_frames, len(clip.planes)))
 
 
-def mask_grid(clip: Clip, rng: Generator, period: tuple[int, int], ratio: float) -> None:
+def mask_grid(clip: SpectralClip, rng: Generator, period: tuple[int, int], ratio: float) -> None:
     """GridMask: squares of side `ratio * d`, every d frames and bands, at a random offset."""
     unit = rng.integers(min(period), max(period) + 1)
     frames, bands = (
         np.flatnonzero((np.arange(size) + rng.integers(unit)) % unit < round(ratio * unit))
-        for size in (len(clip.planes), clip.kind.bands)
+        for size in (len(clip.planes), clip.frequency_bands)
     )
-    clip.by_band[frames[:, None], :, bands] = _neutral(clip.by_band)
-
-
-def _neutral(planes: np.ndarray) -> np.ndarray:
-    """For each plane, what a model scales to zero."""
-    return np.float32(NEUTRAL_DB) * (np.arange(planes.shape[1]) < 4)
+    clip.mask_cells(frames[:, None], bands)
 
 
 def _random_span(rng: Generator, longest: int, size: int) -> slice:

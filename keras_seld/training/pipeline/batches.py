@@ -1,24 +1,36 @@
 """A training batch as a pure function of the seed, the epoch and its index."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 
-from keras_seld.audio.microphones import channel_swaps
 from keras_seld.config import AugmentSettings, Config
 from keras_seld.datasets.loading import Example
+from keras_seld.labels.accdoa import AccdoaLayout
 from keras_seld.training.pipeline import augment
-from keras_seld.training.pipeline.clips import Clip, cut_clip
+from keras_seld.training.pipeline.clips import Clip, SpectralClip, cut_clip
 from keras_seld.training.pipeline.noise import add_noise
-from keras_seld.utils.constants import FRAMES_PER_LABEL
+from keras_seld.utils.errors import SELDError, listed
+from keras_seld.utils.parallel import keep_freed_memory, usable_cores
 
-Batch = tuple[np.ndarray, np.ndarray, np.ndarray]
-"""Features (batch, 5n, bands, planes), targets (batch, n, classes, tracks, axes), and weights."""
+Batch: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The network's inputs, the targets (batch, n, classes, tracks, axes), and weights (batch, n)."""
+
+Augmentation: TypeAlias = Callable[
+    [np.ndarray, np.ndarray, Generator], tuple[np.ndarray, np.ndarray]
+]
+"""A user's function from one clip's inputs and targets, and a generator, to new ones."""
 
 _UNAUGMENTED = AugmentSettings(random_crops=False, channel_swaps=False)
+ONLY_FOR_FEATURES = {"time_stretch": 0, "frequency_warp": 0, "grid_mask": 0, "masks": "builtin"}
+"""The augmentations that work on spectrograms, with the values that switch them off."""
+
 _MIX_DEVIATION_DB = 4.0
+_MOST_DEFAULT_WORKERS = 8
+_IDLE_SECONDS = 120  # after which a worker ends, also when its parent was killed
 
 
 class Batches:
@@ -33,21 +45,21 @@ class Batches:
         self,
         examples: Sequence[Example],
         config: Config,
+        layout: AccdoaLayout,
         *,
-        classes: int,
-        tracks: int,
-        distance: bool = False,
         training: bool = True,
+        augmentation: Augmentation | None = None,
         shard: tuple[int, int] = (0, 1),
     ) -> None:
+        self.extractor, self.workers = examples[0].audio.extractor, config.data.workers
         self.settings = config.augment if training else _UNAUGMENTED
-        self.kind = examples[0].audio.kind
-        self._examples, self._distance = examples, distance
-        self._training = training
-        self._seed = config.seed
-        self._size = config.training.batch_size
+        if self.extractor.inputs == "waveform":
+            self.settings = _for_waveforms(self.settings)
+        self._examples, self._layout, self._training = examples, layout, training
+        self._augmentation = augmentation if training else None
+        self._seed, self._size = config.seed, config.training.batch_size
         self._rows = np.array_split(range(self._size), shard[1])[shard[0]]
-        self._frames, self._classes, self._tracks = config.data.clip_label_frames, classes, tracks
+        self._frames = config.data.clip_label_frames
         self._clips = [
             (index, start)
             for index, example in enumerate(examples)
@@ -55,36 +67,40 @@ class Batches:
         ]
 
     @property
-    def shapes(self) -> tuple[tuple[int, ...], ...]:
-        return (
-            (len(self._rows), self._frames * FRAMES_PER_LABEL, self.kind.bands, self.kind.planes),
-            (len(self._rows), self._frames, self._classes, self._tracks, 3 + self._distance),
-            (len(self._rows), self._frames),
-        )
+    def shapes(self) -> list[tuple[Any, ...]]:
+        """The shapes of a batch's three arrays."""
+        frames = self._frames
+        of_one = self.extractor.feature_shape(frames), self._layout.target_shape(frames), (frames,)
+        return [(len(self._rows), *shape) for shape in of_one]
 
     def __len__(self) -> int:
         return -(-len(self._clips) // self._size)
 
-    def batch(self, epoch: int, index: int, out: Sequence[np.ndarray] = ()) -> Batch:
-        features, targets, weights = out or [np.empty(shape, np.float32) for shape in self.shapes]
-        count = len(self._clips)
+    def batch(self, step: int) -> Batch:
+        """The batch of a step, which counts on through the epochs."""
+        inputs, targets, weights = (np.empty(shape, np.float32) for shape in self.shapes)
+        (epoch, index), count = divmod(int(step), len(self)), len(self._clips)
         for row, position in enumerate((index * self._size + self._rows).tolist()):
             number = position % count
             if self._training:
                 number = _shuffled(self._seed, epoch, count)[number]
-            clip = self._augmented(number, np.random.default_rng([self._seed, 1, epoch, position]))
-            self.kind.to_features(clip.planes, out=features[row])
+            rng = np.random.default_rng([self._seed, 1, epoch, position])
+            clip = self._augmented(number, rng)
+            self.extractor.to_features(clip.planes, out=inputs[row])
             targets[row] = clip.targets
             weights[row] = clip.weights * (self._training or position < count)
-        return features, targets, weights
+            if self._augmentation:
+                _apply(self._augmentation, inputs[row], targets[row], rng)
+        return inputs, targets, weights
 
     def _augmented(self, number: int, rng: Generator) -> Clip:
         settings = self.settings
         clip = self._scene(number, rng)
         if rng.random() < settings.mix:
             other = self._scene(int(rng.integers(len(self._clips))), rng)
-            offset = _loudness_db(clip) - _loudness_db(other) + rng.normal(0, _MIX_DEVIATION_DB)
-            augment.amplify(other, offset)
+            other.amplify(
+                _loudness_db(clip) - _loudness_db(other) + rng.normal(0, _MIX_DEVIATION_DB)
+            )
             augment.mix(clip, other)
         if rng.random() < settings.noise:
             add_noise(clip, rng)
@@ -95,7 +111,7 @@ class Batches:
                 augment.mask_frequencies(clip, rng, settings.frequency_mask_bands)
             for _ in range(settings.time_masks):
                 augment.mask_time(clip, rng, settings.time_mask_frames)
-        if rng.random() < settings.grid_mask:
+        if rng.random() < settings.grid_mask and isinstance(clip, SpectralClip):
             augment.mask_grid(clip, rng, settings.grid_period, settings.grid_ratio)
         return clip
 
@@ -109,24 +125,82 @@ class Batches:
         if settings.random_crops:
             latest = max(example.audio.label_frames - self._frames * speed, 0)
             first = rng.uniform(0, latest) if speed != 1 else int(rng.integers(int(latest) + 1))
-        clip = cut_clip(
-            example,
-            first,
-            speed=speed,
-            label_frames=self._frames,
-            classes=self._classes,
-            tracks=self._tracks,
-            distance=self._distance,
-        )
+        clip = cut_clip(example, first, self._frames, self._layout, speed=speed)
         if settings.channel_swaps:
-            swaps = channel_swaps(self.kind.array)
+            swaps = self.extractor.microphone.channel_swaps
             augment.swap_channels(clip, swaps[rng.integers(len(swaps))])
-        if settings.frequency_warp:
+        if settings.frequency_warp and isinstance(clip, SpectralClip):
             augment.warp_frequencies(clip, rng, settings.frequency_warp)
         if settings.gain_db or settings.equalizer_db:
-            curve = augment.smooth_curves(rng, settings.equalizer_db, 1, self.kind.bands)
-            augment.amplify(clip, curve + rng.normal(0, settings.gain_db))
+            curve = augment.smooth_curves(rng, settings.equalizer_db, 1, clip.frequency_bands)
+            clip.amplify(curve + rng.normal(0, settings.gain_db))
         return clip
+
+
+class BatchSource:
+    """`Batches.batch`, for the threads of tf.data or Keras to call.
+
+    Augmentation takes the interpreter lock too often to gain much from threads, so they can hand
+    the work on to a pool of processes. `data.workers` overrides `in_processes`.
+
+    Attributes:
+        parallel_calls: How many threads keep it busy.
+    """
+
+    def __init__(self, batches: Batches, *, in_processes: bool) -> None:
+        self._batches, self._pool = batches, None
+        self.parallel_calls = batches.workers or min(usable_cores(), _MOST_DEFAULT_WORKERS)
+        keep_freed_memory()
+        batches.batch(0)  # so that a fault is raised here, and not inside the framework
+        if batches.workers or (batches.workers is None and in_processes):
+            from joblib.externals.loky import ProcessPoolExecutor
+
+            self._pool = ProcessPoolExecutor(
+                self.parallel_calls,
+                timeout=_IDLE_SECONDS,
+                initializer=_start_worker,
+                initargs=[batches],
+                env={"OMP_NUM_THREADS": "1"},
+            )
+
+    def __call__(self, step: int) -> Batch:
+        if self._pool is None:
+            return self._batches.batch(step)
+        return self._pool.submit(_batch_of_worker, step).result()
+
+
+_batches_of_worker: list[Batches] = []
+
+
+def _start_worker(batches: Batches) -> None:
+    keep_freed_memory()
+    _batches_of_worker.append(batches)
+
+
+def _batch_of_worker(step: int) -> Batch:
+    return _batches_of_worker[0].batch(step)
+
+
+def _for_waveforms(settings: AugmentSettings) -> AugmentSettings:
+    """Defaults that need a spectrogram are switched off. Asking for one is an error."""
+    asked = {key: getattr(settings, key) for key in settings.model_fields_set}
+    if impossible := [key for key, off in ONLY_FOR_FEATURES.items() if asked.get(key, off) != off]:
+        raise SELDError(
+            f"a model that takes the waveform cannot have the augmentation {listed(impossible)}, "
+            "which works on spectrograms; leave it out of the settings"
+        )
+    return settings.updated(**ONLY_FOR_FEATURES)
+
+
+def _apply(function: Augmentation, inputs: np.ndarray, targets: np.ndarray, rng: Generator) -> None:
+    result = function(inputs.copy(), targets.copy(), rng)
+    shapes = [np.shape(part) for part in result] if isinstance(result, tuple | list) else None
+    if shapes != [inputs.shape, targets.shape]:
+        raise SELDError(
+            f"the augment function must return inputs {inputs.shape} and targets {targets.shape}, "
+            f"not {shapes or type(result).__name__}"
+        )
+    inputs[:], targets[:] = result
 
 
 @lru_cache(maxsize=4)
@@ -136,5 +210,5 @@ def _shuffled(seed: int, epoch: int, count: int) -> np.ndarray:
 
 def _loudness_db(clip: Clip) -> float:
     """The mean level of the louder frames, so that neither of two mixed clips is drowned."""
-    by_frame = np.sort(clip.levels[:, 0].mean(axis=1))
+    by_frame = np.sort(clip.first_channel_db(slice(None)).mean(axis=1))
     return float(by_frame[-max(len(by_frame) // 5, 1) :].mean())

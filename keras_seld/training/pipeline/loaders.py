@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import keras
 import numpy as np
@@ -12,10 +12,13 @@ from keras_seld.config import Config
 from keras_seld.datasets.checks import load_checked
 from keras_seld.datasets.layouts import SPLITS, Split
 from keras_seld.datasets.loading import Datasets, Example
+from keras_seld.features import Inputs, SpectralExtractor
 from keras_seld.labels.classes import are_numbered
-from keras_seld.models import describe, output_layer, with_output
-from keras_seld.training.pipeline.batches import Batch, Batches
-from keras_seld.training.pipeline.workers import WORKERS, BatchSource
+from keras_seld.models.building import model_inputs, output_layer, with_output
+from keras_seld.models.storage import describe
+from keras_seld.training.devices import accelerator
+from keras_seld.training.pipeline.batches import Augmentation, Batch, Batches, BatchSource
+from keras_seld.training.preparation import config_for_model
 from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.parallel import map_ahead
 
@@ -30,19 +33,39 @@ def make_dataset(
     split: Split = "train",
     config: Config | None = None,
     epoch: int | None = None,
+    inputs: Inputs | None = None,
+    augment: Augmentation | None = None,
 ) -> "tf.data.Dataset":
-    """One epoch of (features, targets, frame weights) for `model.fit`, on any backend.
+    """Make one epoch of batches for `model.fit`, on any backend.
 
     Args:
         datasets: One or more dataset folders. They are checked first.
-        model: Gives the classes, which the data's must be among, and the number of tracks.
-        split: Only "train" is shuffled and augmented.
-        config: By default, the settings that suit the model.
-        epoch: Give the batches of this epoch on every pass. By default each pass is a new epoch.
+        model: The model to feed. It gives the classes, which the data's must be among, the number
+            of tracks, and the feature settings.
+        split: `"train"`, which is the default, `"validation"` or `"test"`. Only `"train"` is
+            shuffled and augmented.
+        config: The `Config`. Defaults to the settings that suit the model.
+        epoch: An epoch whose batches every pass gives. By default, each pass is a new epoch.
+        inputs: `"features"`, or `"waveform"` for samples (batch, samples, channels) at
+            `features.sample_rate`. Defaults to what the model takes.
+        augment: A function that changes each training clip, as `train` describes it.
+
+    Returns:
+        A `tf.data.Dataset` of inputs, targets (batch, label frames, classes, tracks, axes), and
+        weights (batch, label frames) that are 0 where a recording had ended.
+
+    Raises:
+        SELDError: If the data has faults, does not fit the model, or lacks the split.
+
+    Example:
+        >>> model = keras_seld.build_model("crnn", classes=["low", "high"])
+        >>> dataset = keras_seld.make_dataset("dataset", model, inputs="waveform")
+        >>> [tuple(part.shape) for part in next(iter(dataset))]
+        [(8, 120000, 4), (8, 50, 2, 3, 3), (8, 50)]
     """
     import tensorflow as tf
 
-    batches = _batches(datasets, model, split, config)
+    batches = _batches(datasets, model, split, config, inputs, augment)
     epochs = itertools.count() if epoch is None else itertools.repeat(epoch)
 
     def steps_of_next_epoch(_: tf.Tensor) -> tf.data.Dataset:
@@ -60,9 +83,32 @@ def make_py_dataset(
     split: Split = "train",
     config: Config | None = None,
     epoch: int | None = None,
+    inputs: Inputs | None = None,
+    augment: Augmentation | None = None,
 ) -> keras.utils.PyDataset:
-    """The same batches as `make_dataset` gives, where TensorFlow is not installed."""
-    batches = _batches(datasets, model, split, config)
+    """Make the same batches as `make_dataset` does, where TensorFlow is not installed.
+
+    Args:
+        datasets: One or more dataset folders. They are checked first.
+        model: The model to feed.
+        split: `"train"`, which is the default, `"validation"` or `"test"`.
+        config: The `Config`. Defaults to the settings that suit the model.
+        epoch: An epoch whose batches every pass gives. By default, each pass is a new epoch.
+        inputs: `"features"` or `"waveform"`. Defaults to what the model takes.
+        augment: A function that changes each training clip, as `train` describes it.
+
+    Returns:
+        A `keras.utils.PyDataset` of inputs, targets and weights.
+
+    Raises:
+        SELDError: If the data has faults, does not fit the model, or lacks the split.
+
+    Example:
+        >>> model = keras_seld.build_model("crnn", classes=["low", "high"])
+        >>> keras_seld.make_py_dataset("dataset", model)[0][0].shape
+        (8, 250, 64, 7)
+    """
+    batches = _batches(datasets, model, split, config, inputs, augment)
     first = (epoch or 0) * len(batches)
     return _PyBatches(batches, range(first, first + len(batches)), advance=epoch is None)
 
@@ -78,73 +124,79 @@ def training_stream(batches: Batches, epochs: range) -> Any:
 
 
 def load_split(
-    datasets: Datasets, model: keras.Model, split: Split, config: Config | None
+    datasets: Datasets,
+    model: keras.Model,
+    split: Split,
+    config: Config | None,
+    inputs: Inputs | None = None,
 ) -> tuple[list[Example], keras.Model, Config]:
     """A split's examples with the model's class numbers; the model with its output layer."""
     if split not in SPLITS:
         raise SELDError(f"split must be one of {listed(SPLITS)}, not {split!r}")
+    if inputs not in (None, *get_args(Inputs)):
+        raise SELDError(f"inputs must be one of {listed(get_args(Inputs))}, not {inputs!r}")
     config = config or Config.for_model(model.name)
     if output_layer(model) is not None:
         info = describe(model)
-        config = config.updated(
+        config = config_for_model(config, info).updated(
             classes=len(info.classes) if are_numbered(info.classes) else info.classes,
-            array=info.array and info.array.model_dump(),
             model={"distance": info.distance},
         )
-    corpus = load_checked(datasets, config, [split] if split == "test" else SPLITS[:2])
+    splits = [split] if split == "test" else SPLITS[:2]
+    corpus = load_checked(datasets, config, splits, inputs=inputs or model_inputs(model))
     if not (examples := corpus.split(split)):
         raise SELDError(f"the {split} split has no recordings")
-    return (
-        examples,
-        with_output(model, corpus.classes, array=config.array, distance=config.model.distance),
-        config,
-    )
+    return examples, with_output(model, corpus.classes, config), config
 
 
 def _batches(
-    datasets: Datasets, model: keras.Model, split: Split, config: Config | None
+    datasets: Datasets,
+    model: keras.Model,
+    split: Split,
+    config: Config | None,
+    inputs: Inputs | None,
+    augment: Augmentation | None,
 ) -> Batches:
-    examples, model, config = load_split(datasets, model, split, config)
-    info = describe(model)
-    return Batches(
-        examples,
-        config,
-        classes=len(info.classes),
-        tracks=info.tracks,
-        distance=info.distance,
-        training=split == "train",
-    )
+    examples, model, config = load_split(datasets, model, split, config, inputs)
+    layout = describe(model).layout
+    return Batches(examples, config, layout, training=split == "train", augmentation=augment)
+
+
+def _source(batches: Batches) -> BatchSource:
+    """On a CPU, threads keep well ahead of training, and processes would only take memory."""
+    return BatchSource(batches, in_processes=accelerator() is not None)
 
 
 def _tf_batches(batches: Batches, steps: "tf.data.Dataset") -> "tf.data.Dataset":
     import tensorflow as tf
 
-    source = BatchSource(batches)
+    source = _source(batches)
 
     def load(step: tf.Tensor) -> tuple[tf.Tensor, ...]:
         parts = tf.numpy_function(source, [step], [tf.float32] * 3)
         return tuple(map(tf.ensure_shape, parts, batches.shapes))
 
-    dataset = steps.map(load, num_parallel_calls=WORKERS)
+    dataset = steps.map(load, num_parallel_calls=source.parallel_calls)
     if batches.settings.masks == "tfio":
         from keras_seld.training.pipeline.tfio_masks import with_tfio_masks
 
-        dataset = with_tfio_masks(dataset, batches.settings, batches.kind)
+        assert isinstance(batches.extractor, SpectralExtractor)
+        dataset = with_tfio_masks(dataset, batches.settings, batches.extractor)
     return dataset.prefetch(2)
 
 
 def _py_stream(batches: Batches, steps: range) -> Iterator[Batch]:
     """A generator, since Keras starts a `PyDataset` anew and its workers ahead at each epoch."""
     dataset = _PyBatches(batches, steps, advance=False)
-    return map_ahead(dataset.__getitem__, range(len(dataset)), WORKERS)
+    return map_ahead(dataset.__getitem__, range(len(dataset)), dataset.workers)
 
 
 class _PyBatches(keras.utils.PyDataset):
     def __init__(self, batches: Batches, steps: range, *, advance: bool) -> None:
-        super().__init__(workers=WORKERS)
         if batches.settings.masks == "tfio":
             raise SELDError('augment.masks = "tfio" needs TensorFlow and its tf.data pipeline')
-        self._source, self._steps, self._advance = BatchSource(batches), steps, advance
+        self._source, self._steps, self._advance = _source(batches), steps, advance
+        super().__init__(workers=self._source.parallel_calls)
 
     def __len__(self) -> int:
         return len(self._steps)

@@ -1,14 +1,16 @@
 """Steady noise, which a model has to learn to pass over."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import soxr
 from numpy.random import Generator
 
-from keras_seld.audio.acoustics import from_one, microphone
-from keras_seld.features import FeatureSet, extract_features
-from keras_seld.training.pipeline.augment import NEPERS_PER_DB, add_sound, amplify, smooth_curves
-from keras_seld.training.pipeline.clips import Clip
+from keras_seld.audio.acoustics import microphone_response, static_trajectory
+from keras_seld.features import FeatureExtractor
+from keras_seld.training.pipeline.augment import smooth_curves
+from keras_seld.training.pipeline.clips import NEPERS_PER_DB, Clip
 from keras_seld.utils.constants import SAMPLE_RATE
 from keras_seld.utils.geometry import normalize
 
@@ -18,17 +20,18 @@ _ALONE = 0.1
 
 def add_noise(clip: Clip, rng: Generator) -> None:
     """Add noise of a random colour, 3 to 30 dB under the clip. Now and then, leave only that."""
-    bank, bands = _noise_bank(clip.kind), clip.kind.bands
+    bank, bands = _noise_bank(clip.extractor), clip.frequency_bands
     planes = bank[rng.integers(len(bank))]
     frames = (rng.integers(len(planes)) + np.arange(len(clip.planes))) % len(planes)
-    noise = Clip(planes.take(frames, axis=0), clip.targets, clip.weights, clip.kind)
+    noise = replace(clip, planes=planes.take(frames, axis=0))
     colour = smooth_curves(rng, 4, 1, bands) + rng.uniform(-35, 5) * np.linspace(-0.5, 0.5, bands)
-    gain = _mean_db(clip.levels[::3, 0]) - _mean_db(noise.levels[:10, 0] + colour)
-    amplify(noise, colour + gain - rng.uniform(3, 30))
+    gain = _mean_db(clip.first_channel_db(np.s_[::3]))
+    gain -= _mean_db(noise.first_channel_db(np.s_[:10]) + colour)
+    noise.amplify(colour + gain - rng.uniform(3, 30))
     if rng.random() < _ALONE:
         clip.planes, clip.targets = noise.planes, np.zeros_like(clip.targets)
     else:
-        add_sound(clip, noise)
+        clip.add(noise)
 
 
 def _mean_db(levels: np.ndarray) -> float:
@@ -36,17 +39,22 @@ def _mean_db(levels: np.ndarray) -> float:
 
 
 @cache
-def _noise_bank(kind: FeatureSet) -> list[np.ndarray]:
+def _noise_bank(extractor: FeatureExtractor) -> list[np.ndarray]:
     """The planes of white noise: diffuse, from one direction, and with a mains hum."""
-    rng, hearing = np.random.default_rng(0), microphone(kind.array)
+    rng, response = np.random.default_rng(0), microphone_response(extractor.microphone.array)
     time = np.arange(_SECONDS * SAMPLE_RATE) / SAMPLE_RATE
     bank = []
     for direct, hum_hz in zip(
         (0, 0, 0, 0, 1, 3, 30, 0.3), (0, 0, 0, 50, 0, 0, 0, 120), strict=True
     ):
-        waveform = hearing.diffuse(rng.standard_normal((4, len(time))))
+        waveform = response.diffuse(
+            rng.standard_normal((extractor.microphone.channel_count, len(time)))
+        )
         source = direct * rng.standard_normal(time.shape)
         source += sum(np.sin(2 * np.pi * hum_hz * k * time) * 3 / k for k in range(1, 9))
-        waveform += hearing.hear(source, from_one(normalize(rng.standard_normal(3))))
-        bank.append(kind.to_planes(extract_features(0.01 * waveform.T, kind))[1:])
+        waveform += response.render(source, static_trajectory(normalize(rng.standard_normal(3))))
+        samples = (0.01 * waveform.T).astype(np.float32)
+        if extractor.settings.sample_rate != SAMPLE_RATE:
+            samples = soxr.resample(samples, SAMPLE_RATE, extractor.settings.sample_rate)
+        bank.append(extractor.to_planes(extractor.extract(samples))[1:])
     return bank

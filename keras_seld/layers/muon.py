@@ -13,6 +13,7 @@ _ITERATIONS = 4
 _SMALLEST_SIDE = 16
 
 
+@keras.saving.register_keras_serializable("keras_seld")
 class Muon(keras.optimizers.AdamW):
     """AdamW, but a matrix or kernel steps along its momentum with the singular values evened out.
 
