@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeAlias
@@ -69,6 +70,8 @@ def check_class_names(names: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
+_checked_once = lru_cache(check_class_names)  # each slice of an `Events` table passes its names
+
 ClassNames = Annotated[tuple[str, ...], AfterValidator(check_class_names)]
 
 
@@ -77,7 +80,7 @@ def class_names(classes: Classes) -> tuple[str, ...]:
     if isinstance(classes, str):
         raise SELDError(f"classes must be a list of names or a count, not the text {classes!r}")
     if not isinstance(classes, int | np.integer):
-        return check_class_names(tuple(classes))
+        return _checked_once(tuple(classes))
     if not 1 <= classes <= MAX_CLASSES:
         raise SELDError(f"there must be 1 to {MAX_CLASSES} classes, not {classes}")
     return tuple(map(str, range(classes)))
@@ -85,7 +88,7 @@ def class_names(classes: Classes) -> tuple[str, ...]:
 
 def are_numbered(names: Sequence[str]) -> bool:
     """Whether the classes have no names but their numbers."""
-    return tuple(names) == class_names(len(names))
+    return all(name == str(index) for index, name in enumerate(names))
 
 
 def chosen_classes(

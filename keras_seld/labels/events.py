@@ -151,7 +151,7 @@ class Events:
         parts = [cls(), *tables]
         if names := merge_classes(part.classes for part in parts):
             require_one_numbering(parts, names)
-            parts = [part.with_classes(names) for part in parts]
+            parts = [part.with_classes(names) if len(part) else part for part in parts]
         columns = (np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS)
         return cls(*columns, classes=names)
 
