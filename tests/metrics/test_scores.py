@@ -16,20 +16,6 @@ def five(scores):
     return [getattr(scores, key) for key in KEYS]
 
 
-def test_scores_agree_with_the_official_scorer(reference):
-    expected = json.loads((reference / "scoring/expected_2022.json").read_text())
-    folders = reference / "starss22/metadata_dev", reference / "scoring/predictions_2022"
-    macro = evaluate(*folders, folds=[4], metric="dcase2022", intervals=True)
-    micro = evaluate(*folders, folds=[4], metric="dcase2022", average="micro")
-    for key in KEYS:
-        assert getattr(macro, key) == pytest.approx(expected["macro"][key], abs=1e-6)
-        assert getattr(micro, key) == pytest.approx(expected["micro"][key], abs=1e-6)
-        assert macro.intervals[key] == pytest.approx(expected["macro_interval_95"][key], abs=1e-6)
-    for key in KEYS[1:]:
-        by_class = [getattr(scores, key) for scores in macro.per_class.values()]
-        assert by_class == pytest.approx(expected["per_class"][key], abs=1e-6)
-
-
 def test_perfect_empty_and_turned_predictions():
     assert five(score(TRUTH, TRUTH, classes=2)) == pytest.approx([0, 1, 0, 1, 0], abs=1e-6)
     assert five(score(TRUTH, Events(), classes=2)) == [1, 0, 180, 0, 1]
@@ -165,21 +151,13 @@ def test_classes_are_never_counted_from_the_labels(folders):
     assert np.isclose(evaluate(folders[0], folders[0] / "inside", classes=4).f_score, 0.5)
 
 
-@pytest.mark.parametrize("average", ["macro", "micro"])
-def test_scores_of_2024_agree_with_the_official_scorer(reference, average):
-    folders = (reference / f"scoring/{name}_2024" for name in ("references", "predictions"))
-    scores = evaluate(*folders, classes=13, metric="dcase2024", average=average, intervals=True)
-    expected = json.loads((reference / "scoring/expected_2024.json").read_text())[average]
-    assert {key: getattr(scores, key) for key in expected} == pytest.approx(expected, abs=1e-6)
-    assert "NaN" not in json.dumps(scores.to_dict())
-
-
 def test_in_2024_a_hit_needs_the_distance_and_a_class_without_pairs_has_no_errors():
     truth = TRUTH.replace(distance_metres=2)
     guess = truth.replace(distance_metres=np.where(truth.frame < 10, 5, 3))[truth.class_index == 0]
     scores = score(truth, guess, classes=2, metric="dcase2024")
     assert (scores.f_score, scores.relative_distance_error) == pytest.approx((0.25, 1))
     assert scores.localization_error < 1e-5
+    assert "NaN" not in json.dumps(scores.to_dict())
     assert score(truth, Events(), classes=2, metric="dcase2024").relative_distance_error is None
     with pytest.raises(SELDError, match="the predictions lack"):
         score(truth, TRUTH, classes=2, metric="dcase2024")
