@@ -17,11 +17,21 @@ def test_decoding(fixtures):
 
 @pytest.mark.backends
 def test_loss_and_gradient(fixtures):
+    import keras
+
     from keras_seld import ADPITLoss
-    from tests.layers.test_losses import value_and_gradient
 
     expected = np.load(fixtures / "adpit/expected.npz")
+    output = expected["output"].astype("f")
     targets = LAYOUT.encode(read_labels(fixtures / "adpit/events.csv"), label_frames=50)
-    value, gradient = value_and_gradient(ADPITLoss(), targets[None], expected["output"].astype("f"))
+
+    # On any backend, one plain step moves an offset of zero by minus the gradient.
+    offset = keras.layers.Embedding(50, LAYOUT.width, embeddings_initializer="zeros")
+    inputs = [keras.Input(output.shape[1:]), keras.Input((50,), dtype="int32")]
+    model = keras.Model(inputs, inputs[0] + offset(inputs[1]))
+    model.compile(keras.optimizers.SGD(1.0), ADPITLoss(), jit_compile=False)
+    value = model.train_on_batch([output, np.arange(50)[None]], targets[None])
+
     assert float(value) == pytest.approx(expected["loss"], abs=1e-6)
+    gradient = -model.get_weights()[0][None]
     np.testing.assert_allclose(gradient, expected["gradient"], rtol=1e-4, atol=1e-9)
