@@ -62,8 +62,8 @@ ARCHITECTURE = Architecture(
     build=build,
     defaults={
         "model": {"spatial_gain": 5.0, "conformer_dropout": 0.0},
-        "training": {"optimizer": "muon", "learning_rate": 2e-3},
-        "augment": {"frequency_masks": 1, "grid_mask": 0.5},
+        "training": {"optimizer": "muon", "learning_rate": 2e-3, "weight_decay": 0.05},
+        "augment": {"frequency_masks": 1, "grid_mask": 0.25},
     },
     search_space={
         **COMMON_SEARCH_SPACE,

@@ -54,7 +54,7 @@ ARCHITECTURE = Architecture(
     build=build,
     defaults={
         "model": {"spatial_gain": 5.0},
-        "training": {"optimizer": "muon", "learning_rate": 4e-3},
+        "training": {"optimizer": "muon", "learning_rate": 4e-3, "weight_decay": 0.05},
     },
     search_space={
         **COMMON_SEARCH_SPACE,
