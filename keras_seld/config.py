@@ -41,6 +41,25 @@ _DEFAULT_EPOCHS = 100
 
 
 class DataSettings(Settings):
+    """The `[data]` table: how datasets are read and cut into clips.
+
+    Args:
+        datasets: The dataset folders, for `SELDHyperModel`. `train` and `tune` record theirs here.
+        channels: `"ambix"`, `"fuma"`, `"n3d"`, `"tetrahedral"` or a `Tetrahedral`. Defaults to
+            what each file's header says, or else AmbiX.
+        label_format: The format of label files without a header. By default their values decide.
+        distance_unit: `"m"` or `"cm"`, for label files that leave it open.
+        clip_seconds: The length of training clips, and so of the model's window. Defaults to 5.
+        cache_dir: The folder of the feature cache. Defaults to the user's cache folder.
+        workers: How many processes make batches; 0 makes them in threads. Defaults to 0 on a CPU,
+            and to one for each core, up to 8, beside an accelerator.
+        check_directions: Whether labels are compared with the audio. Defaults to `True`.
+
+    Example:
+        >>> keras_seld.DataSettings(clip_seconds=2).clip_label_frames
+        20
+    """
+
     datasets: tuple[str, ...] = ()
     channels: ChannelsSetting | None = None
     label_format: str | None = None
@@ -52,11 +71,22 @@ class DataSettings(Settings):
 
     @property
     def clip_label_frames(self) -> int:
+        """The length of a clip in label frames."""
         return round(self.clip_seconds * LABEL_FRAMES_PER_SECOND)
 
 
 class Selection(Settings):
-    """The recordings that are in one of the folds or rooms, or match one of the file patterns."""
+    """The recordings that are in one of the folds or rooms, or match one of the file patterns.
+
+    Args:
+        folds: The numbers after `fold` at the start of file names.
+        rooms: The numbers after `room` in file names.
+        files: Names or patterns, such as `"kitchen/*"`, within a dataset.
+
+    Example:
+        >>> keras_seld.Config(split={"validation": {"rooms": [4]}}).split.validation
+        Selection(folds=(), rooms=(4,), files=())
+    """
 
     folds: tuple[int, ...] = ()
     rooms: tuple[int, ...] = ()
@@ -64,6 +94,20 @@ class Selection(Settings):
 
 
 class SplitSettings(Settings):
+    """The `[split]` table: which recordings train, validate and test. By default folders decide.
+
+    Args:
+        train: A `Selection`. Defaults to all that is neither for validation nor for testing.
+        validation: A `Selection`, or `"none"`.
+        test: A `Selection`, or `"none"` to train on test folders too.
+        validation_share: The fraction of the first dataset's training audio that is held out if
+            it has no validation recordings. Defaults to 0.12.
+
+    Example:
+        >>> keras_seld.SplitSettings(test={"folds": [1]}).test.folds
+        (1,)
+    """
+
     train: Selection | None = None
     validation: Selection | Literal["none"] | None = None
     test: Selection | Literal["none"] | None = None
@@ -71,7 +115,33 @@ class SplitSettings(Settings):
 
 
 class AugmentSettings(Settings):
-    """Zero or false switches an augmentation off."""
+    """The `[augment]` table. Zero or `False` switches an augmentation off.
+
+    The defaults here are changed by each architecture, as docs/config.md lists.
+
+    Args:
+        random_crops: Whether clips begin anywhere in a recording. Defaults to `True`.
+        channel_swaps: Whether scenes are rotated and mirrored. Defaults to `True`.
+        frequency_masks: How many SpecAugment frequency masks a clip gets.
+        frequency_mask_bands: Their greatest width, in 64ths of the bands. Defaults to 8.
+        time_masks: How many SpecAugment time masks a clip gets.
+        time_mask_frames: Their greatest length, in feature frames. Defaults to 10.
+        masks: `"builtin"`, or `"tfio"` to take those two masks from tensorflow-io.
+        grid_mask: The probability of GridMask.
+        grid_period: The least and greatest period of the grid. Defaults to `(8, 24)`.
+        grid_ratio: The side of a masked square, as a fraction of the period. Defaults to 0.3.
+        mix: The probability that another clip is mixed in.
+        gain_db: The standard deviation of a random gain.
+        equalizer_db: The standard deviation of a smooth random equaliser.
+        frequency_warp: The greatest stretch of the frequency axis, as a fraction.
+        time_stretch: The greatest change of speed, as a fraction.
+        channel_error_db: The scale of each channel's gain error and colouring.
+        noise: The probability that steady noise is added.
+
+    Example:
+        >>> keras_seld.Config(augment={"mix": 0.5}).augment.mix
+        0.5
+    """
 
     random_crops: bool = True
     channel_swaps: bool = True
@@ -93,6 +163,37 @@ class AugmentSettings(Settings):
 
 
 class TrainingSettings(Settings):
+    """The `[training]` table. Each architecture changes some defaults, as docs/config.md lists.
+
+    Args:
+        epochs: The limit in epochs. Defaults to 100, unless `minutes` is given.
+        minutes: The limit on the clock.
+        batch_size: The number of clips in a step, over all devices. Defaults to 8.
+        optimizer: `"adamw"` or `"muon"`.
+        learning_rate: The rate at its peak.
+        weight_decay: The decoupled decay of matrices and kernels.
+        warmup_share: The fraction of the run in which the rate rises. Defaults to 0.05.
+        final_rate_share: The last rate, as a fraction of the peak. Defaults to 0.01.
+        activity_weight: The argument of `ADPITLoss`.
+        distance_weight: The argument of `ADPITLoss`.
+        patience: After how many epochs without a better score to stop; 0 never stops. Defaults
+            to 30, or to 0 with `minutes`.
+        weight_averaging: How much of the running average of the weights outlasts an epoch; 0
+            switches it off. Defaults to 0.7.
+        fit_decoding: Whether thresholds and smoothing are fitted on the validation data. Defaults
+            to `True`.
+        precision: A Keras dtype policy. Defaults to `"auto"`, which is mixed on an accelerator.
+        start_from: A stored model to fine-tune.
+        tensorboard: Whether to write TensorBoard events. Defaults to `True`.
+
+    Raises:
+        ValueError: If both `epochs` and `minutes` are given.
+
+    Example:
+        >>> keras_seld.TrainingSettings().epoch_limit
+        100
+    """
+
     epochs: Count | None = None
     minutes: Annotated[float, Field(gt=0)] | None = None
     batch_size: Count = 8
@@ -118,9 +219,11 @@ class TrainingSettings(Settings):
 
     @property
     def epoch_limit(self) -> int | None:
+        """The most epochs, or None for a run by the clock."""
         return None if self.minutes else self.epochs or _DEFAULT_EPOCHS
 
     def allows_more(self, epochs_done: int, seconds_used: float) -> bool:
+        """Whether a run that has come so far is still within the limit."""
         if self.minutes:
             return seconds_used < 60 * self.minutes
         return epochs_done < (self.epochs or _DEFAULT_EPOCHS)
@@ -132,6 +235,21 @@ class TrainingSettings(Settings):
 
 
 class SearchSettings(Settings):
+    """The `[search]` table, which `tune` and `SELDHyperModel` read.
+
+    Args:
+        tuner: `"random"`, which is the default, `"bayesian"` or `"hyperband"`.
+        trials: The number of trials. Defaults to 10, or for Hyperband to one full round.
+        max_parameters: The size to which larger models are stepped down.
+        space: For keys of `model`, `training` and `augment`, a list of values or a `Range`. They
+            are added to the architecture's own space.
+
+    Example:
+        >>> search = keras_seld.SearchSettings(space={"training": {"batch_size": [8, 16]}})
+        >>> search.space["training"]
+        {'batch_size': [8, 16]}
+    """
+
     tuner: Literal["random", "bayesian", "hyperband"] = "random"
     trials: Count | None = None
     max_parameters: Count | None = None

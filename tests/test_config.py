@@ -1,7 +1,8 @@
 import pytest
 
 from keras_seld import Config, SELDError
-from keras_seld.config import MODEL_DEFAULTS
+from keras_seld.architectures import architecture_names
+from tests.support import ROOT, python, tiny_config
 
 
 @pytest.mark.parametrize(
@@ -9,7 +10,7 @@ from keras_seld.config import MODEL_DEFAULTS
     [
         ("[training]\nepoch = 3", r"run.toml: training.epoch: unknown key"),
         ("[model]\nname = 'crnn'\nnum_heads = 2", r"model.num_heads: unknown key"),
-        ("[model]\nname = 'resnet'", r"model: .*conv_conformer"),
+        ("[model]\nname = 'resnet'", r"no model named .resnet.; choose from conv_conformer"),
         ("[model]\nhidden_dim = 30", r"num_heads 8 must divide hidden_dim 30"),
         ("[training]\nepochs = 3\nminutes = 2", r"epochs or minutes"),
         ("[training]\nlearning_rate = nan", r"training.learning_rate"),
@@ -24,7 +25,7 @@ def test_a_bad_file_is_named_with_its_key(tmp_path, text, message):
         Config.load(tmp_path / "run.toml", training={}, model={})
 
 
-@pytest.mark.parametrize("name", MODEL_DEFAULTS)
+@pytest.mark.parametrize("name", architecture_names())
 def test_toml_round_trip(tmp_path, name):
     config = Config(
         model={"name": name},
@@ -44,3 +45,27 @@ def test_another_model_brings_its_own_defaults_but_keeps_what_was_chosen():
 def test_a_new_limit_replaces_the_old_one():
     training = Config(training={"epochs": 5}).updated(training={"minutes": 2}).training
     assert (training.epoch_limit, training.minutes) == (None, 2)
+
+
+def test_a_stored_config_of_format_1_keeps_its_meaning():
+    config = Config.load(ROOT / "tests/training/stored/run_0.2.0/config.toml")
+    assert (config.model.spatial_gain, config.model.conformer_dropout) == (1, None)
+    assert config.differences(tiny_config("conv_conformer", format_version=1)).keys() == {
+        "data.datasets",
+        "training.tensorboard",
+    }
+
+
+def test_settings_import_no_framework_and_an_import_changes_nothing():
+    script = """
+import logging, os, sys
+before = dict(os.environ)
+import keras_seld, keras_seld.architectures as table
+for name in table.architecture_names():
+    keras_seld.Config.for_model(name)
+keras_seld.check_dataset, keras_seld.synthesize, keras_seld.evaluate, keras_seld.predict
+assert not {"keras", "tensorflow"} & sys.modules.keys()
+assert not logging.getLogger("keras_seld").handlers and os.environ == before
+"""
+    result = python("-c", script)
+    assert result.returncode == 0, result.stderr

@@ -161,7 +161,7 @@ def predict(model: str, form: str, seconds: int, inputs: Inputs) -> Work:
         built = keras_seld.build_model(name, array=config.array, distance=bool(options))
         predictor = keras_seld.Predictor(built)
     audio = inputs.recording(seconds, form="foa" if form == "foa" else "mic")
-    return Work(partial(predictor, audio, channels=config.channels), seconds)
+    return Work(partial(predictor, audio, channels=config.data.channels), seconds)
 
 
 def predict_cli(seconds: int, rate: int, inputs: Inputs) -> Work:
@@ -192,12 +192,12 @@ def score(inputs: Inputs, *, intervals: bool = False) -> Work:
 def adpit(_: Inputs) -> Work:
     import keras
 
-    from keras_seld.labels.accdoa import encode_targets
-
     rng = np.random.default_rng(0)
     cells = rng.integers([6400, 13], size=(12_000, 2))
     events = keras_seld.Events(cells[:, 0], cells[:, 1], direction=rng.normal(size=(len(cells), 3)))
-    targets = encode_targets(events, label_frames=6400, classes=13).reshape(128, 50, 13, 3, 3)
+    targets = (
+        keras_seld.AccdoaLayout(13).encode(events, label_frames=6400).reshape(128, 50, 13, 3, 3)
+    )
     outputs = rng.uniform(-1, 1, (128, 50, 117)).astype(np.float32)
     loss = keras_seld.ADPITLoss()
     tensors = list(map(keras.ops.convert_to_tensor, (targets, outputs)))
@@ -218,12 +218,12 @@ def adpit(_: Inputs) -> Work:
 
 def train(name: str, inputs: Inputs) -> Work:
     prefer_onednn()  # as the command does
-    from keras_seld.training.fitting import compile_model
+    from keras_seld.training.compiling import UserParts, compile_model
 
     config = Config.for_model(name).updated(training={"batch_size": _BATCH_SIZE})
     model = keras_seld.build_model(name, classes=11)
     batch = keras_seld.make_py_dataset(inputs.data, model, config=config)[0]
-    compile_model(model, config.training)
+    compile_model(model, config.training, UserParts())
     step = partial(model.train_on_batch, *batch)
     if name == "conv_conformer":
         return Work(step, _BATCH_SIZE * _CONFORMER_GIGAFLOP_PER_CLIP, "GFLOP/s")

@@ -10,11 +10,25 @@ from collections.abc import Iterable
 
 
 class SELDError(ValueError):
-    """A fault in the input or the settings. The message names the file and the cause."""
+    """A fault in the input or the settings. The message names the file and the cause.
+
+    Example:
+        >>> try:
+        ...     keras_seld.load_model("missing.keras")
+        ... except keras_seld.SELDError as error:
+        ...     print(error)
+        missing.keras: no such model...
+    """
 
 
 class SELDWarning(UserWarning):
-    """Something doubtful in the input, which did not stop the work."""
+    """Something suspect in the input, which did not stop the work.
+
+    Example:
+        >>> import warnings
+        >>> with warnings.catch_warnings(action="error", category=keras_seld.SELDWarning):
+        ...     events = keras_seld.read_labels("recording.csv")  # any warning would now be raised
+    """
 
 
 def warn(message: str) -> None:

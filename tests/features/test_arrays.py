@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 from scipy.special import eval_legendre, spherical_jn, spherical_yn
 
-from keras_seld import Config, MicArray, SELDError, Tetrahedral
+from keras_seld import Ambisonics, Config, MicArray, SELDError, Tetrahedral
 from keras_seld.audio.acoustics import microphone_response, static_trajectory
 from keras_seld.audio.conversion import AudioConverter, convert
-from keras_seld.audio.microphones import channel_swaps
-from keras_seld.features import FOA, extract_features, feature_set
+from keras_seld.features import extract_features, spectral_extractor
 from keras_seld.synthesis import SceneSettings
 from keras_seld.synthesis.clips import Sound
 from keras_seld.synthesis.shoebox import Shoebox
 from keras_seld.training.pipeline import augment
-from keras_seld.training.pipeline.clips import Clip
+from keras_seld.training.pipeline.clips import SpectralClip
 from keras_seld.utils.geometry import angle_degrees, normalize, to_cartesian
 from tests.support import RATE, SQUARE, delayed_wave
 
+FOA = spectral_extractor()
 NOISE = np.random.default_rng(0).standard_normal(RATE, np.float32)
 SKEWED = [(0.03, 0, 0), (0, 0.05, 0), (-0.02, -0.01, 0.01), (0, 0, 0.06)]
 RECTANGLE = [(2 * x, y, 1) for x, y, _ in SQUARE]
@@ -30,7 +30,7 @@ RECTANGLE = [(2 * x, y, 1) for x, y, _ in SQUARE]
     ],
 )
 def test_an_array_has_its_own_symmetries(array, count):
-    swaps = channel_swaps(MicArray(**array))
+    swaps = MicArray(**array).channel_swaps
     assert len({swap.rotation.round(3).tobytes() for swap in swaps}) == len(swaps) == count
     np.testing.assert_allclose(swaps[0].rotation, np.eye(3), atol=1e-6)
 
@@ -39,26 +39,32 @@ def test_an_array_has_its_own_symmetries(array, count):
 @pytest.mark.parametrize("positions", [MicArray().positions_metres, SQUARE], ids=["dcase", "flat"])
 def test_after_each_swap_a_source_is_where_its_label_says(positions, features):
     array = MicArray(positions_metres=positions, features=features)
-    kind, label = feature_set(array), to_cartesian(25, 0 if array.flat else 20)
+    extractor, label = spectral_extractor(array), to_cartesian(25, 0 if array.flat else 20)
 
     def planes(direction):
-        return kind.to_planes(extract_features(delayed_wave(NOISE, positions, direction), kind))
+        return extractor.to_planes(
+            extract_features(delayed_wave(NOISE, positions, direction), array)
+        )
 
-    for swap in channel_swaps(array):
-        clip = Clip(planes(label), label.reshape(1, 1, 1, 3).astype("f"), np.ones(1), kind)
+    for swap in array.channel_swaps:
+        clip = SpectralClip(
+            planes(label), label.reshape(1, 1, 1, 3).astype("f"), np.ones(1), extractor
+        )
         augment.swap_channels(clip, swap)
         moved = clip.targets.ravel()
         assert np.abs(clip.planes - planes(moved))[2:, :, 1:].mean() < 1e-3
-        assert angle_degrees(normalize(kind.heard_from(clip.planes[None])[0]), moved) < 3
+        assert angle_degrees(normalize(extractor.estimate_doa(clip.planes[None])[0]), moved) < 3
 
 
 @pytest.mark.parametrize("array", [MicArray(), MicArray(positions_metres=SKEWED)])
 def test_a_moving_source_in_a_room_is_heard_where_its_label_says(array):
     room = Shoebox((1,), SceneSettings(array=array, rt60_seconds=(0.1, 0.1)))
     audio, labelled, _ = room.render(Sound.of(np.tile(NOISE, 2)), np.random.default_rng(0), 40)
-    kind = feature_set(array)
-    planes = kind.to_planes(extract_features(audio.T[: 2 * RATE], kind)).reshape(20, 5, 10, 64)
-    assert angle_degrees(normalize(kind.heard_from(planes)), labelled).max() < 10
+    extractor = spectral_extractor(array)
+    planes = extractor.to_planes(extract_features(audio.T[: 2 * RATE], array)).reshape(
+        20, 5, 10, 64
+    )
+    assert angle_degrees(normalize(extractor.estimate_doa(planes)), labelled).max() < 10
 
 
 def test_capsules_in_free_air_hear_pure_delays():
@@ -115,7 +121,7 @@ def test_a_format_becomes_ambisonics(device):
         true_db = extract_features(np.tile(NOISE[:, None], 4))[:, 3:25, 0].mean()
         assert planes[:, :, 0, 3:25].mean() == pytest.approx(true_db, abs=0.5)
         bass, treble = (
-            FOA.heard_from(planes[..., bands])[0] for bands in (slice(3, 25), slice(45, 64))
+            FOA.estimate_doa(planes[..., bands])[0] for bands in (slice(3, 25), slice(45, 64))
         )
         assert angle_degrees(normalize(bass), direction) < 3
         assert np.linalg.norm(bass) == pytest.approx(0.75, abs=0.05)
@@ -125,10 +131,10 @@ def test_a_format_becomes_ambisonics(device):
 
 def test_conversion_does_not_depend_on_the_blocks():
     audio = np.random.default_rng(0).standard_normal((9000, 4), np.float32)
-    blocks = AudioConverter("tetrahedral", 48_000, RATE, name="").run(
+    blocks = AudioConverter(Tetrahedral(), Ambisonics(), 48_000, RATE, name="").run(
         np.split(audio, [0, 1, 70, 4000])
     )
-    whole = convert(audio, "tetrahedral", 48_000, RATE)
+    whole = convert(audio, Tetrahedral(), 48_000, RATE)
     assert whole.shape == (4500, 4)
     np.testing.assert_allclose(np.concatenate(list(blocks)), whole, atol=1e-4)
 
@@ -140,8 +146,8 @@ def test_conversion_does_not_depend_on_the_blocks():
         ({"array": {"positions_metres": [(n / 20, 0, 0) for n in range(4)]}}, "on a line"),
         ({"array": {"positions_metres": [(0, y, x) for x, y, _ in SQUARE]}}, "not horizontal"),
         ({"array": "microphone"}, '"foa", "mic" or a table'),
-        ({"array": "mic", "model": {"name": "equivariant"}}, "--channels tetrahedral"),
-        ({"array": "mic", "data": {"channels": "fuma"}}, "or else --channels"),
+        ({"array": "mic", "model": {"name": "equivariant"}}, 'channels="tetrahedral"'),
+        ({"array": "mic", "data": {"channels": "fuma"}}, "or else `data.channels`"),
         ({"data": {"channels": {"directions_degrees": [(0, 0)] * 4}}}, "tetrahedron"),
     ],
 )

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from keras_seld import layers
-from keras_seld.features import extract_features, feature_set
+from keras_seld import FeatureSettings, layers
+from keras_seld.features import extract_features
 from tests.support import plane_wave, scene
 
 pytestmark = pytest.mark.backends
@@ -29,6 +29,12 @@ CASES = [
     (layers.SelfAttentionModule, {"num_heads": 2}, SEQUENCE, (6, 8)),
     (layers.ConvolutionModule, {"kernel_size": 3}, SEQUENCE, (6, 8)),
     (layers.ConformerBlock, {"num_heads": 2, "kernel_size": 3}, SEQUENCE, (6, 8)),
+    (
+        layers.FeatureScaling,
+        {"features": {"mel_bands": 40}, "spatial_gain": 5},
+        [(10, 40, 7)],
+        (10, 40, 7),
+    ),
     (layers.SinusoidalPositions, {}, SEQUENCE, (6, 8)),
     (
         layers.DirectionAttention,
@@ -45,11 +51,11 @@ def test_every_public_layer_has_a_case():
 
 
 @pytest.mark.parametrize(
-    ("kind", "options", "shapes", "result"), CASES, ids=lambda v: getattr(v, "__name__", "")
+    ("layer_class", "options", "shapes", "result"), CASES, ids=lambda v: getattr(v, "__name__", "")
 )
-def test_config_shape_training_and_mixed_precision(kind, options, shapes, result):
+def test_config_shape_training_and_mixed_precision(layer_class, options, shapes, result):
     arrays = [np.random.default_rng(0).uniform(-1, 1, (2, *shape)).astype("f") for shape in shapes]
-    layer = kind(**options)
+    layer = layer_class(**options)
     inputs = [keras.Input(shape) for shape in shapes]
     model = keras.Model(inputs, layer(*inputs))
     assert model.output_shape == (None, *result)
@@ -57,7 +63,7 @@ def test_config_shape_training_and_mixed_precision(kind, options, shapes, result
     assert expected.shape == (2, *result)
 
     mixed = keras.layers.deserialize(
-        keras.layers.serialize(kind(**options, dtype="mixed_bfloat16"))
+        keras.layers.serialize(layer_class(**options, dtype="mixed_bfloat16"))
     )
     mixed(*arrays)
     mixed.set_weights(layer.get_weights())
@@ -103,7 +109,7 @@ def test_self_attention_agrees_with_the_keras_function():
 def test_array_features_agree_with_the_official_baseline(reference, layer, name, decibels):
     audio = soundfile.read(reference / "starss22/excerpt.wav", 2 * 24_000, dtype="float32")[0]
     expected = np.load(reference / f"features/{name}.npy")
-    on_host = extract_features(audio, feature_set(layer().array))
+    on_host = extract_features(audio, layer().array)
     for features in (on_host, keras.ops.convert_to_numpy(layer()(audio[None]))[0]):
         ours = features[25 : 25 + len(expected)]
         np.testing.assert_allclose(ours[..., :4], expected[..., :4], atol=decibels)
@@ -129,3 +135,32 @@ def test_a_convolution_block_trains_as_its_plain_layers_do():
         results.append([model.train_on_batch(x, y), *model.get_weights()])
     for ours, theirs in zip(*results, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "layer", [layers.FoaFeatures, layers.GccPhatFeatures, layers.SalsaLiteFeatures]
+)
+def test_the_feature_layers_follow_other_settings(layer):
+    settings = FeatureSettings(
+        sample_rate=16000, fft_samples=1024, window_samples=800, mel_bands=40
+    )
+    audio, layer = plane_wave(30, 10, 0.2) + plane_wave(-90, 0, 0.2, 1), layer(features=settings)
+    expected = extract_features(audio, layer.extractor.microphone, settings)
+    features = keras.ops.convert_to_numpy(layer(audio[None]))[0]
+    assert np.quantile(np.abs(features - expected), 0.999) < 0.01
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_masked_frames_do_not_affect_the_others(training):
+    x = np.random.default_rng(0).normal(size=(2, 9, 8)).astype("f")
+    block = layers.ConformerBlock(num_heads=2, kernel_size=5, dropout=0)
+    padded = block(x, mask=np.tile(np.arange(9) < 6, (2, 1)), training=training)[:, :6]
+    alone = block(x[:, :6], training=training)
+    np.testing.assert_allclose(*map(keras.ops.convert_to_numpy, (padded, alone)), atol=1e-4)
+
+
+def test_a_block_that_starts_as_the_identity_only_normalises():
+    x = np.random.default_rng(0).normal(size=(2, 9, 8)).astype("f")
+    output = layers.ConformerBlock(num_heads=2, start_as_identity=True)(x)
+    expected = (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True)
+    np.testing.assert_allclose(keras.ops.convert_to_numpy(output), expected, atol=1e-3)

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from keras_seld import SELDError, build_model, load_model, model_info
-from keras_seld.features import extract_features, feature_set
-from keras_seld.labels.accdoa import split_tracks
+from keras_seld import Ambisonics, SELDError, build_model, load_model, model_info
+from keras_seld.features import extract_features
+from keras_seld.inference.runners import open_runner
 from keras_seld.models.copies import with_classes, with_distance, with_precision
 from keras_seld.utils.geometry import channel_matrix
 from tests.support import CLASSES, TINY, plane_wave, scene
@@ -23,8 +23,8 @@ AUDIO = scene(1)[0] + 0.3 * plane_wave(50, 20)
 
 def run(model, audio=AUDIO):
     info = model_info(model)
-    output = model.predict_on_batch(extract_features(audio, feature_set(info.array))[None])[0]
-    return split_tracks(output, classes=len(info.classes), tracks=info.tracks)
+    output = model.predict_on_batch(extract_features(audio, info.microphone)[None])[0]
+    return info.layout.split(output)
 
 
 def trainable(model):
@@ -72,7 +72,7 @@ def test_models_of_format_1_open_and_give_their_recorded_output(name):
     model = keras.saving.load_model(STORED / f"{name}.keras")
     info = model_info(model)
     assert (info.classes, info.thresholds, info.smoothing_frames) == (tuple(CLASSES), (0.4, 0.6), 1)
-    np.testing.assert_allclose(run(model), np.load(STORED / "outputs.npz")[name], atol=1e-4)
+    np.testing.assert_allclose(run(model), np.load(STORED / "outputs_0.1.0.npz")[name], atol=1e-4)
 
 
 def test_a_later_format_and_a_cut_off_file_are_refused(tmp_path):
@@ -82,7 +82,7 @@ def test_a_later_format_and_a_cut_off_file_are_refused(tmp_path):
     ):
         for name in old.namelist():
             new.writestr(
-                name, old.read(name).replace(b'"format_version": 1', b'"format_version": 2')
+                name, old.read(name).replace(b'"format_version": 1', b'"format_version": 99')
             )
         assert "format_version" in json.dumps(json.loads(old.read("config.json")))
     with pytest.raises(SELDError, match=r"new\.keras.*upgrade"):
@@ -130,3 +130,32 @@ def test_equivariant_distances_stay_when_the_audio_turns():
     rotation = Rotation.from_euler("z", 37, degrees=True).as_matrix() @ np.diag([1, -1, 1])
     turned = run(model, AUDIO @ channel_matrix(rotation).T)
     np.testing.assert_allclose(turned[..., 3:], run(model)[..., 3:], atol=1e-3)
+
+
+def test_a_compiled_model_and_an_export_of_release_0_2_0_give_their_recorded_output():
+    recorded = np.load(STORED / "outputs_0.2.0.npz")
+    model = keras.saving.load_model(STORED / "conv_conformer_salsa.keras")
+    expected = model_info(model).layout.split(recorded["conv_conformer_salsa"])
+    np.testing.assert_allclose(run(model), expected, atol=1e-3)
+    export = open_runner(STORED / "crnn_fuma.tflite")
+    assert export.info.microphone == Ambisonics(order="fuma")
+    output = export.outputs(np.repeat(AUDIO, 2, axis=0)[None])["accdoa"][0]
+    np.testing.assert_allclose(output, recorded["crnn_fuma"], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_feature_settings_are_stored_in_the_model(name, tmp_path):
+    features = {"sample_rate": 32000, "mel_bands": 100}
+    build_model(name, classes=2, features=features, **TINY[name]).save(tmp_path / "a.keras")
+    model = load_model(tmp_path / "a.keras")
+    assert model_info(model).feature_settings.given().items() >= features.items()
+    assert tuple(model(np.zeros((2, 10, 100, 7), "f")).shape) == (2, 2, 18)
+
+
+def test_a_network_with_two_outputs_or_other_features_is_explained():
+    features = keras.Input((None, 64, 7))
+    with pytest.raises(SELDError, match="2 outputs"):
+        model_info(keras.Model(features, [features * 2, features * 3]))
+    features = keras.Input((None, 128, 7))
+    with pytest.raises(SELDError, match="set features and array"):
+        model_info(keras.Model(features, features * 2))

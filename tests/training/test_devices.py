@@ -40,7 +40,7 @@ def test_two_devices_train_as_one_does(dataset, alone, tmp_path):
         result = python("-m", "keras_seld", *words, JAX_NUM_CPU_DEVICES="2")
     else:
         result = python("-c", TWO_ON_TENSORFLOW, *words)
-    assert "2, which share batches of 4" in result.stderr, result.stderr
+    assert "2 CPUs" in result.stderr, result.stderr
     assert losses(tmp_path) == pytest.approx(losses(alone), rel=0.01), result.stderr
     assert model_info(tmp_path).classes == tuple(CLASSES)
 

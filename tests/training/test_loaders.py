@@ -1,12 +1,12 @@
-import sys
+import os
 
 import keras
 import numpy as np
 import pytest
 import soundfile
-from keras_seld.training.pipeline.workers import BatchSource
 
 from keras_seld import (
+    AccdoaLayout,
     ADPITLoss,
     Config,
     SELDError,
@@ -42,7 +42,7 @@ def model():
 
 
 def batches_of(folder, config):
-    return Batches(load_corpus(folder, config).examples, config, classes=2, tracks=3)
+    return Batches(load_corpus(folder, config).examples, config, AccdoaLayout(2))
 
 
 def test_both_pipelines_give_the_same_batches_and_each_pass_is_new(dataset, model):
@@ -75,7 +75,7 @@ def test_each_augmentation_has_its_own_switch(dataset, name):
     )
     changed = still.updated(augment={name: EVERYTHING[name]})
     assert not np.array_equal(
-        *(batches_of(dataset, config).batch(0, 0)[0] for config in (still, changed))
+        *(batches_of(dataset, config).batch(0)[0] for config in (still, changed))
     )
 
 
@@ -85,7 +85,7 @@ def test_all_swaps_are_drawn_evenly_and_the_audio_points_at_the_label(tmp_path):
     config = Config(
         model={"name": "crnn"}, classes=2, data={"clip_seconds": 0.1}, training={"batch_size": 1000}
     )
-    features, targets, _ = batches_of(tmp_path, config).batch(0, 0)
+    features, targets, _ = batches_of(tmp_path, config).batch(0)
     heard = normalize(features[..., [6, 4, 5]].sum(axis=(1, 2)))
     assert angle_degrees(heard, targets[:, 0, 0, 0]).max() < 0.1
     counts = np.unique(targets[:, 0, 0, 0].round(3), axis=0, return_counts=True)[1]
@@ -95,14 +95,14 @@ def test_all_swaps_are_drawn_evenly_and_the_audio_points_at_the_label(tmp_path):
 
 def test_labels_stay_with_the_sound_when_time_is_stretched(dataset):
     config = tiny_config(augment={"time_stretch": 0.3}, training={"batch_size": 64})
-    features, targets, _ = batches_of(dataset, config).batch(0, 0)
+    features, targets, _ = batches_of(dataset, config).batch(0)
     loud = features[:, 2::5, :, 0].max(axis=-1) > -20
     assert np.mean(loud == targets.any(axis=(2, 3, 4))) > 0.92
 
 
 def test_short_audio_is_padded_with_silence_of_no_weight(tmp_path):
     write_recording(tmp_path / "a.wav", seconds=0.45)
-    features, targets, weights = batches_of(tmp_path, tiny_config(classes=2)).batch(0, 0)
+    features, targets, weights = batches_of(tmp_path, tiny_config(classes=2)).batch(0)
     assert weights.tolist() == [[1] * 5 + [0] * 5] * 4
     assert (features[:, 25:] == [-100] * 4 + [0] * 3).all()
     assert not targets[:, 5:].any()
@@ -125,20 +125,25 @@ def test_other_classes_are_refused(dataset):
 
 
 @pytest.mark.parametrize("name", ["conv_conformer", "equivariant"])
-def test_plain_compile_and_fit_learn(dataset, name):
+def test_plain_compile_and_fit_learn(dataset, name, tmp_path):
     keras.utils.set_random_seed(0)
     model, config = build_model(name, classes=CLASSES, **TINY[name]), tiny_config()
     model.compile(keras.optimizers.Adam(0.01), ADPITLoss())
+    checkpoint = keras.callbacks.ModelCheckpoint(
+        tmp_path / "best.keras", monitor="val_seld_score", mode="min", save_best_only=True
+    )
     history = model.fit(
         make_dataset(dataset, model, config=config),
         epochs=12,
         verbose=0,
         shuffle=False,
-        callbacks=[SELDScoreCallback(dataset, split="train", config=config)],
+        callbacks=[SELDScoreCallback(dataset, split="train", config=config), checkpoint],
     ).history
     assert history["loss"][-1] < 0.9 * history["loss"][0]
     assert history["val_loss"][-1] < history["val_loss"][0]
     assert len(history["val_seld_score"]) == 12
+    assert checkpoint.best == min(history["val_seld_score"])
+    assert keras.saving.load_model(tmp_path / "best.keras").name == name
 
 
 def test_tensorflow_ios_masks(dataset, model):
@@ -152,15 +157,44 @@ def test_tensorflow_ios_masks(dataset, model):
     np.testing.assert_array_equal(features[~masked], plain[~masked])
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="workers share memory as only Linux can")
-def test_worker_processes_make_the_same_batches_and_may_die(dataset, monkeypatch):
-    config = tiny_config("equivariant")
-    batches = Batches(load_corpus(dataset, config).examples, config, classes=2, tracks=3)
-    expected, source = batches.batch(1, 2), BatchSource(batches)
-    source.start_workers()
-    with monkeypatch.context() as patch:
-        patch.setattr(Batches, "batch", None)
-        np.testing.assert_equal(source(len(batches) + 2), expected)
-    for worker in source._idle:
-        worker._process.kill()
-    np.testing.assert_equal(source(len(batches) + 2), expected)
+def test_worker_processes_make_the_same_batches_with_the_users_augmentation(dataset, model):
+    def tag(features, targets, rng):
+        features[0, 0, :2] = rng.random(), os.getpid()
+        return features, targets
+
+    here, there = (
+        make_py_dataset(dataset, model, config=config, augment=tag)[2]
+        for config in (tiny_config(augment=EVERYTHING, data={"workers": n}) for n in (0, 1))
+    )
+    assert here[0][0, 0, 0, 1] == os.getpid() != there[0][0, 0, 0, 1]
+    there[0][:, 0, 0, 1] = os.getpid()
+    np.testing.assert_equal(there, here)
+
+
+def test_an_augmentation_that_returns_something_else_is_explained(dataset, model):
+    with pytest.raises(SELDError, match="must return inputs"):
+        make_dataset(dataset, model, augment=lambda features, targets, rng: features)
+
+
+def test_waveform_batches_hold_the_samples_of_the_files(dataset, model):
+    config = tiny_config()
+    waveforms, targets, _ = make_py_dataset(
+        dataset, model, split="test", config=config, inputs="waveform"
+    )[0]
+    audio = soundfile.read(min(dataset.rglob("fold4*.wav")), dtype="float32")[0]
+    np.testing.assert_array_equal(waveforms, audio.reshape(4, RATE, 4))
+    features = make_py_dataset(dataset, model, split="test", config=config)[0]
+    np.testing.assert_array_equal(targets, features[1])
+    with pytest.raises(SELDError, match="grid_mask, which works on spectrograms"):
+        make_py_dataset(
+            dataset, model, config=tiny_config(augment={"grid_mask": 1}), inputs="waveform"
+        )
+
+
+def test_augmented_waveforms_still_point_at_their_labels(dataset, model):
+    augment = {"gain_db": 3, "equalizer_db": 3, "noise": 1, "frequency_masks": 1}
+    config = tiny_config(augment=augment, training={"batch_size": 24})
+    waveforms, targets, _ = make_py_dataset(dataset, model, config=config, inputs="waveform")[0]
+    frames, directions = waveforms.reshape(24, 10, -1, 4), targets.sum(axis=(2, 3))
+    intensity = normalize((frames[..., :1] * frames[..., [3, 1, 2]]).sum(axis=2))
+    assert np.median(angle_degrees(intensity, directions)[directions.any(axis=-1)]) < 3

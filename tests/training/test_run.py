@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import filelock
 import keras
@@ -13,11 +14,10 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from keras_seld import Config, SELDError, layers, load_model, model_info, train
-from keras_seld.datasets.loading import load_corpus
+from keras_seld import Config, SELDError, load_model, model_info, train
 from keras_seld.training import fitting
 from keras_seld.training.pipeline.loaders import load_split
-from tests.support import CLASSES, ROOT, python, tiny_config, write_dataset, write_recording
+from tests.support import CLASSES, python, tiny_config, write_dataset, write_recording
 
 
 def log_of(run):
@@ -100,7 +100,10 @@ def test_a_run_is_complete_then_extended_and_never_taken_over(tmp_path):
     train(data, run, tiny_config())
     with pytest.raises(SELDError, match=r"training\.batch_size was 4, not 5"):
         train(data, run, tiny_config(training={"batch_size": 5}))
-    with filelock.FileLock(run / ".lock"), pytest.raises(SELDError, match="another process"):
+    with (
+        filelock.FileLock(run / ".keras-seld/lock"),
+        pytest.raises(SELDError, match="another process"),
+    ):
         train(data, run, tiny_config())
     with pytest.raises(SELDError, match="replace an input"):
         train(data, run, tiny_config(training={"start_from": str(run)}), overwrite=True)
@@ -119,11 +122,13 @@ def test_a_run_is_complete_then_extended_and_never_taken_over(tmp_path):
 def test_a_strangers_files_and_bad_data_stop_a_run_before_it_starts(tmp_path):
     data = write_dataset(tmp_path / "data")
     (tmp_path / "model.keras").write_text("mine")
-    with pytest.raises(SELDError, match="already there"):
+    with pytest.raises(SELDError, match="never replaced"):
         train(data, tmp_path, tiny_config())
     next(data.rglob("fold3*.csv")).write_text("0,9,0,0,0")
-    with pytest.raises(SELDError, match="line 1: class 9"):
+    with pytest.raises(SELDError, match="never replaced"):
         train(data, tmp_path, tiny_config(), overwrite=True)
+    with pytest.raises(SELDError, match="line 1: class 9"):
+        train(data, tmp_path / "run", tiny_config())
     assert (tmp_path / "model.keras").read_text() == "mine"
 
 
@@ -184,6 +189,7 @@ def test_a_plain_folder_with_one_class_odd_lengths_and_less_than_a_batch(tmp_pat
 def test_mixed_precision_by_the_clock_and_without_validation(dataset, tmp_path, precision):
     config = tiny_config(
         "conv_conformer",
+        model={"hidden_dim": 16},  # wide enough for Muon
         split={"validation": "none"},
         training={"minutes": 0.001, "precision": precision},
     )
@@ -206,22 +212,18 @@ def test_fine_tuning_with_other_classes_starts_from_the_model(trained, tmp_path)
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
-def test_a_users_own_network(dataset, tmp_path):
-    features = keras.Input((None, 64, 7))
-    x = keras.layers.Conv2D(4, (5, 64), (5, 64))(layers.FeatureScaling()(features))
-    network = keras.Model(features, keras.layers.Dense(6)(keras.layers.Reshape((-1, 4))(x)))
-    train(dataset, tmp_path, tiny_config(), model=network)
-    info = model_info(tmp_path)
-    assert (info.classes, info.tracks) == (tuple(CLASSES), 1)
+def test_a_run_by_the_clock_follows_the_schedule_to_its_end(dataset, tmp_path, monkeypatch):
+    clock, rates = SimpleNamespace(now=0), []
+    monkeypatch.setattr(fitting, "time", SimpleNamespace(monotonic=lambda: clock.now))
 
+    def tick(*_):
+        rates.append(float(callback.model.optimizer.learning_rate))
+        clock.now += 3
 
-def test_a_run_folder_of_format_1_is_extended(dataset, tmp_path):
-    run = shutil.copytree(ROOT / "tests/training/stored_run", tmp_path / "run")
-    config, record = Config.load(run / "config.toml"), json.loads((run / "run.json").read_text())
-    # The last bit of a feature, and so the digest, may depend on the processor.
-    record["data"] = load_corpus(dataset, config, ["train", "validation"]).fingerprint()
-    (run / "run.json").write_text(json.dumps(record))
-    before = log_of(run)
-    train(dataset, run, config.updated(training={"epochs": 3}))
-    assert log_of(run)[:-1] == before
-    assert float(log_of(run)[-1]["loss"]) < float(before[-1]["loss"])
+    callback = keras.callbacks.LambdaCallback(on_train_batch_begin=tick)
+    training = {"minutes": 1.05, "learning_rate": 0.01, "warmup_share": 0.2, "final_rate_share": 0}
+    train(dataset, tmp_path, tiny_config(training=training), callbacks=[callback])
+    # The first step compiles the model. Twenty more fill the minute.
+    assert len(rates) == 21
+    assert [rates[step] for step in (3, 5, 13)] == pytest.approx([0.005, 0.01, 0.005])
+    assert rates[-1] < 2e-4

@@ -1,5 +1,6 @@
 import gc
 import json
+import socket
 import subprocess
 import sys
 
@@ -9,10 +10,10 @@ import numpy as np
 import pytest
 
 from keras_seld import Config, SELDError, SELDHyperModel, model_info, tune
-from keras_seld.config import MODEL_DEFAULTS
 from keras_seld.training import fitting
+from keras_seld.training.compiling import UserParts
 from keras_seld.tuning.space import draw, search_space, with_values
-from tests.support import CLASSES, tiny_config
+from tests.support import CLASSES, TINY, tiny_config
 
 
 def small(dataset, **search):
@@ -29,10 +30,10 @@ def random_hyperparameters(space, seed):
     return hp
 
 
-@pytest.mark.parametrize("name", MODEL_DEFAULTS)
+@pytest.mark.parametrize("name", TINY)
 def test_the_default_space_yields_valid_and_varied_settings(name):
     config = Config.for_model(name)
-    space = search_space(config)
+    space = search_space(config, UserParts())
     configs = [
         with_values(config, draw(space, random_hyperparameters(space, seed))) for seed in range(40)
     ]
@@ -45,7 +46,7 @@ def test_a_table_overrides_the_space_and_a_chosen_value_is_not_searched():
         "augment": {"channel_swaps": [True, False]},
     }
     config = Config(model={"dropout": 0.3}, search={"space": table})
-    space = search_space(config)
+    space = search_space(config, UserParts())
     configs = [
         with_values(config, draw(space, random_hyperparameters(space, seed))) for seed in range(20)
     ]
@@ -56,7 +57,7 @@ def test_a_table_overrides_the_space_and_a_chosen_value_is_not_searched():
     }
     assert {c.augment.channel_swaps for c in configs} == {True, False}
     with pytest.raises(SELDError, match=r"model\.width: unknown key"):
-        search_space(Config(search={"space": {"model": {"width": [1]}}}))
+        search_space(Config(search={"space": {"model": {"width": [1]}}}), UserParts())
 
 
 def test_models_are_shrunk_to_the_parameter_limit(dataset):
@@ -127,8 +128,13 @@ def test_a_killed_search_resumes_and_leaves_a_model_and_settings(dataset, tmp_pa
     assert model_info(run).parameters == result.trials[0].parameters
 
 
-def test_two_workers_share_a_search(dataset, tmp_path):
-    result = tune(dataset, tmp_path, small(dataset, trials=4), workers=2)
+def test_two_workers_share_a_search_whatever_proxy_is_set(dataset, tmp_path, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY", "no_grpc_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    proxy = socket.create_server(("127.0.0.1", 0))  # which never answers
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.getsockname()[1]}")
+    with proxy:
+        result = tune(dataset, tmp_path, small(dataset, trials=4), workers=2)
     assert (len(result.trials), result.failures) == (4, {})
     assert all(
         "validation SELD" in (tmp_path / f"trials/worker{n}.log").read_text() for n in (0, 1)
@@ -153,3 +159,27 @@ def test_a_trial_leaves_no_graph_behind(dataset, tmp_path):
         dataset, tmp_path, tiny_config("equivariant", training={"epochs": 1}, search={"trials": 1})
     )
     assert graphs() <= before
+
+
+def test_trials_take_the_users_loss_optimizer_callbacks_and_augmentation(dataset, tmp_path):
+    seen = set()
+
+    def augment(features, targets, rng):
+        seen.add("augment")
+        return features, targets
+
+    def note(epoch, logs):
+        seen.add((round(logs["learning_rate"], 4), logs["loss"] > 7, logs["val_loss"] > 7))
+
+    hypermodel = SELDHyperModel(
+        small(dataset),
+        loss=lambda targets, output: 7 + keras.ops.mean(output**2, axis=-1),
+        optimizer=keras.optimizers.SGD(0.0123),
+        callbacks=[keras.callbacks.LambdaCallback(on_epoch_end=note)],
+        augment=augment,
+    )
+    tuner = keras_tuner.RandomSearch(hypermodel, hypermodel.objective, 1, directory=tmp_path)
+    tuner.search(verbose=0)
+    assert seen == {"augment", (0.0123, True, True)}
+    assert "training.learning_rate" not in hypermodel.space
+    assert model_info(hypermodel.fitted_model(tuner.get_best_models()[0])).classes == tuple(CLASSES)
