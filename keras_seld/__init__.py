@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     from keras_seld.labels.files import read_labels, write_labels
     from keras_seld.layers.losses import ADPITLoss
     from keras_seld.layers.muon import Muon
-    from keras_seld.metrics import Scores, evaluate, score
+    from keras_seld.metrics import evaluate, score
+    from keras_seld.metrics.scores import ClassScores, Scores
     from keras_seld.model_spec import ModelInfo
     from keras_seld.models.building import build_model
     from keras_seld.models.storage import load_model
@@ -72,7 +73,8 @@ _NAMES_BY_MODULE = {
     "labels.files": ["read_labels", "write_labels"],
     "layers.losses": ["ADPITLoss"],
     "layers.muon": ["Muon"],
-    "metrics": ["Scores", "evaluate", "score"],
+    "metrics": ["evaluate", "score"],
+    "metrics.scores": ["ClassScores", "Scores"],
     "model_spec": ["ModelInfo"],
     "models.building": ["build_model"],
     "models.storage": ["load_model"],

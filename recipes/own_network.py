@@ -15,11 +15,11 @@ classes = len(report.splits["train"].class_seconds)
 
 # Features (batch, 5n, 64, 7) go in. Three tracks of x, y and z for each class come out.
 features = keras.Input((None, 64, 7))
-x = layers.FeatureScaling()(features)
+x = layers.FeatureScaling(spatial_gain=5)(features)
 x = layers.ConvolutionBlock(32, kernel_size=(5, 4), strides=(5, 4))(x)
 x = layers.ConvolutionBlock(32, pool_size=(1, 4))(x)
 x = keras.layers.Reshape((-1, 4 * 32))(x)
-x = layers.ConformerBlock(num_heads=4, kernel_size=15)(x)
+x = layers.ConformerBlock(num_heads=4, kernel_size=15, start_as_identity=True)(x)
 network = keras.Model(features, keras.layers.Dense(3 * 3 * classes, "tanh")(x), name="my_network")
 
 model = keras_seld.train(datasets, run, config, model=network)

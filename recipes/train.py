@@ -15,4 +15,4 @@ for audio in sorted(datasets[0].glob(f"{tree}/dev-test*/*.wav")):
     labels = datasets[0] / "metadata_dev" / audio.parent.name / f"{audio.stem}.csv"
     references.append(keras_seld.read_labels(labels))
     predictions.append(predict(audio))
-print(keras_seld.score(references, predictions, classes=predict.info.classes))
+print(keras_seld.score(references, predictions, metric="dcase2022"))

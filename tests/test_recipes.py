@@ -2,12 +2,15 @@
 
 import runpy
 import sys
+from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import soundfile
+import tomli_w
 
-from keras_seld import Config, MicArray, check_dataset, model_info, synthesize, train
+from keras_seld import Config, MicArray, check_dataset, load_model, model_info, synthesize, train
 from keras_seld.datasets.layouts import label_path
 from keras_seld.synthesis import SceneSettings
 from keras_seld.synthesis.generated import write_built_in_sounds
@@ -97,3 +100,19 @@ def test_tune(run_script, starss):
 def test_own_network(run_script, starss):
     run_script("own_network.py", "tiny.toml", "run", *starss)
     assert model_info("run/model.tflite").classes[0] == "female speech"
+
+
+def test_waveform_backbone(run_script, starss):
+    audio = keras.Input((None,))
+    frames = keras.layers.Reshape((-1, 1))(audio)
+    backbone = keras.Model(audio, keras.layers.Conv1D(8, 320, 320, activation="relu")(frames))
+    backbone.save("backbone.keras")
+    config = Config(
+        features={"sample_rate": 16000}, data={"clip_seconds": 1}, training={"epochs": 1}
+    )
+    Path("waveform.toml").write_text(tomli_w.dumps(config.given()))
+    run_script("waveform_backbone.py", "waveform.toml", "backbone.keras", "run", *starss)
+    info = model_info("run/model.tflite")
+    assert (info.inputs, info.sample_rate) == ("waveform", 16000)
+    kernel = backbone.get_weights()[0]
+    assert any(np.array_equal(kernel, weight) for weight in load_model("run").get_weights())

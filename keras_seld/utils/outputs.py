@@ -40,11 +40,8 @@ class OutputFolder:
 
     def __init__(self, path: Path, command: str, *, record_beside: bool = False) -> None:
         self.path, self.command = path, command
-        self._homes = [path / RECORD_FOLDER]
-        if (resolved := path.resolve()).name:
-            beside = resolved.with_name(f"{RECORD_FOLDER}-{resolved.name}")
-            self._homes.insert(0 if record_beside else 1, beside)
-        self._home = self._homes[0]
+        self._homes = [path / RECORD_FOLDER, _record_beside(path.resolve())]
+        self._home = self._homes[1 if record_beside else 0]
         self._read_record()
 
     def owns(self, path: Path) -> bool:
@@ -209,12 +206,20 @@ def written_by(command: str, paths: Collection[Path]) -> set[Path]:
     """Those of the files that a command wrote, by the record of any folder above them."""
     places = {path: path.resolve() for path in paths}
     above = {parent for place in places.values() for parent in place.parents}
-    folders = {parent: OutputFolder(parent, command) for parent in above}
+    folders = {parent: OutputFolder(parent, command) for parent in above if _has_record(parent)}
     return {
         path
         for path, place in places.items()
-        if any(folders[parent].owns(place) for parent in place.parents)
+        if any(folders[parent].owns(place) for parent in place.parents if parent in folders)
     }
+
+
+def _record_beside(folder: Path) -> Path:
+    return folder.parent / f"{RECORD_FOLDER}-{folder.name}"
+
+
+def _has_record(folder: Path) -> bool:
+    return (folder / RECORD_FOLDER).is_dir() or _record_beside(folder).is_dir()
 
 
 def _checksum(path: Path) -> str:
