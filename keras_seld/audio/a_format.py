@@ -25,14 +25,14 @@ def a_format_taps(device: Tetrahedral, sample_rate: int) -> np.ndarray:
 
     In the treble, four capsules sample the field too coarsely, and their phases would give
     directions that are sharp and wrong. There each capsule gets a delay of its own. Phases then
-    cancel within a mel band, and what remains points to the capsules that hear the sound loudest.
+    cancel within a mel band, and what remains points to the capsules at which the sound is loudest.
     """
     reach = round(_EQUALIZER_SECONDS * sample_rate)
     hertz = np.fft.rfftfreq(8 * reach, 1 / sample_rate)
     directions, matrix = fibonacci_sphere(400), np.linalg.inv(device.gains)
     cosines = plane_wave_gains(directions)[:, 1:] @ device.gains[:, 1:].T
     capsules = capsule_spectra(device.capsules, device.radius_metres, hertz, cosines.ravel())
-    raw = matrix @ capsules.reshape(len(directions), 4, -1)
+    raw = matrix @ capsules.reshape(len(directions), device.channel_count, -1)
     ideal = plane_wave_gains(directions)[..., None]
     by_order = np.array([[1, 0, 0, 0], [0, 1, 1, 1]])  # either sums to 1 in true ambisonics
     phase = np.exp(-1j * np.angle(by_order @ np.mean(raw * ideal, axis=0)))

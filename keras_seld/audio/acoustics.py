@@ -7,14 +7,14 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from keras_seld.audio.filters import ChannelFilter, taps_of
+from keras_seld.audio.filters import ChannelFilter, convolve_time_varying, taps_of
 from keras_seld.audio.microphones import MicArray
 from keras_seld.utils.constants import SAMPLE_RATE, SOUND_SPEED
 from keras_seld.utils.geometry import normalize, plane_wave_gains
 
 _DIFFUSE_GAINS = np.array([[1], [3**-0.5], [3**-0.5], [3**-0.5]], np.float32)
 _ANGLES = 361
-_SELF_NOISE = 1e-3  # of a capsule, as a share of the power of diffuse sound
+_SELF_NOISE = 1e-3  # of a capsule, as a fraction of the power of diffuse sound
 _KNOT_SAMPLES = 1200
 
 Trajectory: TypeAlias = Callable[[np.ndarray], np.ndarray]
@@ -30,15 +30,15 @@ class MicrophoneResponse(Protocol):
         ...
 
     def responses(self, directions: np.ndarray) -> np.ndarray:
-        """(n, 4, 2 * reach + 1) for plane waves from directions (n, 3)."""
+        """(n, channels, 2 * reach + 1) for plane waves from directions (n, 3)."""
         ...
 
     def render(self, signal: np.ndarray, trajectory: Trajectory) -> np.ndarray:
-        """(4, samples) for a plane wave that moves along a trajectory."""
+        """(channels, samples) for a plane wave that moves along a trajectory."""
         ...
 
     def diffuse(self, noises: np.ndarray) -> np.ndarray:
-        """(4, samples): sound from all around, made of four independent noises."""
+        """(channels, samples): sound from all around, made of a noise for each channel."""
         ...
 
 
@@ -79,19 +79,13 @@ class _Capsules:
 
     def responses(self, directions: np.ndarray) -> np.ndarray:
         angles = np.arccos(np.clip(directions @ self._outwards.T, -1, 1))
-        return self._table[range(4), np.rint(angles / np.pi * (_ANGLES - 1)).astype(int)]
+        rows = np.rint(angles / np.pi * (_ANGLES - 1)).astype(int)
+        return self._table[np.arange(len(self._radii)), rows]
 
     def render(self, signal: np.ndarray, trajectory: Trajectory) -> np.ndarray:
-        hop, knots = _KNOT_SAMPLES, len(signal) // _KNOT_SAMPLES + 2
-        hops = np.pad(signal, (hop, knots * hop - len(signal))).reshape(-1, hop)
-        rise = np.arange(hop, dtype=np.float32) / hop
-        pieces = np.concatenate([hops[:-1] * rise, hops[1:] * (1 - rise)], axis=1)
-        responses = self.responses(trajectory(np.arange(knots) * hop))
-        spectra = np.fft.rfft(pieces[:, None], 3 * hop) * np.fft.rfft(responses, 3 * hop)
-        heard = np.zeros((4, knots + 2, hop), np.float32)
-        for shift, part in enumerate(np.split(np.fft.irfft(spectra).swapaxes(0, 1), 3, axis=2)):
-            heard[:, shift : shift + knots] += part
-        return heard.reshape(4, -1)[:, hop + self.reach :][:, : len(signal)]
+        times = np.arange(len(signal) // _KNOT_SAMPLES + 2) * _KNOT_SAMPLES
+        rendered = convolve_time_varying(signal, self.responses(trajectory(times)), times)
+        return rendered[:, self.reach :][:, : len(signal)]
 
     def diffuse(self, noises: np.ndarray) -> np.ndarray:
         return self._diffuser(noises)
@@ -109,16 +103,18 @@ class _Capsules:
         """The square root of the channels' covariance, at each frequency."""
         spectra = np.fft.rfft(self.responses(fibonacci_sphere(600)), 1024)
         covariance = np.einsum("daf,dbf->fab", spectra, spectra.conj()).real / len(spectra)
-        powers, modes = np.linalg.eigh(covariance + _SELF_NOISE * np.eye(4))
+        powers, modes = np.linalg.eigh(covariance + _SELF_NOISE * np.eye(len(self._radii)))
         root = np.einsum("fam,fm,fbm->abf", modes, np.sqrt(powers), modes)
         return ChannelFilter(taps_of(root, 250))
 
 
-def capsule_spectra(kind: str, radius: float, hertz: np.ndarray, cosines: np.ndarray) -> np.ndarray:
+def capsule_spectra(
+    capsules: str, radius: float, hertz: np.ndarray, cosines: np.ndarray
+) -> np.ndarray:
     """(cosines, hertz): a capsule over the pressure at the centre, by the angle off its axis."""
     kr = np.maximum(2 * np.pi * hertz * radius / SOUND_SPEED, 1e-3)
-    if kind != "rigid_sphere":
-        pattern = (1 + cosines[:, None]) / 2 if kind == "cardioid" else 1
+    if capsules != "rigid_sphere":
+        pattern = (1 + cosines[:, None]) / 2 if capsules == "cardioid" else 1
         return pattern * np.exp(1j * np.outer(cosines, kr))
     # Rayleigh's series. Ratios of spherical Hankel functions recur upwards and never overflow.
     orders = int(kr.max()) + 20

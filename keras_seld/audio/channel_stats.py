@@ -1,69 +1,108 @@
-"""What the channels of a recording say about the microphone that made it."""
+"""What the channels of a recording say about the microphone that made it.
+
+The test of first-order ambisonics is that its three dipoles together carry as much power as W,
+for any mix of independent sources and at any time. Cardioid A-format passes it once it is
+converted. Omnidirectional capsules that are close together all pick up nearly the same bass.
+"""
+
+from functools import cache
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from keras_seld.utils.errors import SELDError, warn
+from keras_seld.audio.formats import option_for
+from keras_seld.audio.microphones import AMBIX, Microphone, Tetrahedral
 
 _FRAME_SECONDS = 0.04
-_LOW_BAND_HZ = np.arange(100, 501, 50)
-_MOST_FRAMES_OF_A_BLOCK = 64
+_FRAMES_OF_A_CELL = 5
+_MOST_CELLS_OF_A_BLOCK = 12
+_BANDS_HZ = np.arange(150, 1050, 50).reshape(3, -1)
+_LEVEL_STEP = 7
 _FULL_SCALE = 0.999
-_DEAD_POWER_RATIO = 1e-6
+
+_DEAD_POWER_RATIO = 1e-3
+_EXACT_MISFIT = 0.02
+_CLOSE_MISFIT = 0.1
+_CLEAR_MARGIN = 0.03
+_LARGEST_MISFIT = np.log(10)
 _ALIKE_CORRELATION = 0.5
-_ALIKE_POWER_RATIO = 1.5
+_EQUAL_BASS_RATIO = 2.0
+_AMBISONIC_RATIOS = (0.6, 1.5)
+_FLAT_POWER_RATIO = 0.1
+
+_Pickup: TypeAlias = Literal["ambisonics", "cardioid", "omni"]
+
+_ANY_ORDER = '`channels="ambix"`, `channels="fuma"` or `channels="n3d"`'
+_CARDIOIDS = '`channels="tetrahedral"` with `capsules="cardioid"` and its `radius_metres`'
+_OWN_MODEL = "needs a model that was trained for it"
 
 
 class ChannelStats:
-    """Sums over one recording, which is said to be AmbiX or else the signals of `capsules`."""
+    """Sums over one recording from a microphone. Ambisonics is added in the order of AmbiX.
 
-    def __init__(self, sample_rate: int, *, capsules: bool = False) -> None:
-        size = round(_FRAME_SECONDS * sample_rate)
-        phase = np.outer(_LOW_BAND_HZ, np.arange(size)) * (2 * np.pi / sample_rate)
-        basis = np.concatenate([np.cos(phase), np.sin(phase)]) * np.hanning(size)
-        self._low_band_basis = basis.astype(np.float32)
-        self._capsules = capsules
+    A cell is a fifth of a second in one of three bands from 150 to 1000 Hz. Cells count by their
+    amplitude, so that neither self-noise nor one loud knock decides. With `routine_mask`, the
+    audio is taken for surround sound unless it looks like what the microphone gives.
+    """
+
+    def __init__(
+        self, sample_rate: int, microphone: Microphone = AMBIX, *, routine_mask: bool = False
+    ) -> None:
+        self._microphone, self._routine_mask = microphone, routine_mask
+        self._basis, self._count = _fourier_basis(sample_rate), microphone.channel_count
+        device = microphone if isinstance(microphone, Tetrahedral) else Tetrahedral()
+        self._to_ambix = np.linalg.inv(device.gains)
+        self._expected: _Pickup = "ambisonics"
+        if array := microphone.array:
+            self._expected = "cardioid" if array.capsules == "cardioid" else "omni"
         self._waiting: list[np.ndarray] = []
-        self._low_band_covariance = np.zeros((4, 4))
+        self._covariances = np.zeros((len(_BANDS_HZ), self._count, self._count))
+        self._fit = np.zeros(5)
         self.forget_levels()
 
     def forget_levels(self) -> None:
-        self._power = np.zeros(4)
-        self._clipped = 0
-        self._samples = 0
+        """Judge silence, clipping and dead channels only on what is added from now on."""
+        self._power, self._band_power = np.zeros((2, self._count))
+        self._recent_fit = np.zeros_like(self._fit)
+        self._clipped = self._samples = 0
 
     def add(self, block: np.ndarray, *, last: bool = False) -> None:
-        """Count (samples, 4) in. Short blocks wait until they add up to some frames."""
-        size = self._low_band_basis.shape[1]
+        """Count (samples, channels) in. Short blocks wait until they add up to a cell."""
+        size = _FRAMES_OF_A_CELL * self._basis.shape[1]
         self._waiting.append(block)
-        if sum(map(len, self._waiting)) < 5 * size and not last:
+        if sum(map(len, self._waiting)) < size and not last:
             return
         block = np.concatenate(self._waiting) if len(self._waiting) > 1 else block
         self._waiting = []
-        frames = block[: len(block) // size * size].reshape(-1, size, 4)
-        frames = frames[:: len(frames) // _MOST_FRAMES_OF_A_BLOCK + 1]
-        low_band = (self._low_band_basis @ frames).reshape(-1, 4).astype(float)
-        self._low_band_covariance += low_band.T @ low_band
-        self._power += np.diag(block[::7].T @ block[::7])
+        self._power += np.diag(block[::_LEVEL_STEP].T @ block[::_LEVEL_STEP])
         if len(block) and max(block.max(), -block.min()) >= _FULL_SCALE:
             level = np.abs(block)
             self._clipped += int(np.count_nonzero((level >= _FULL_SCALE) & (level <= 1)))
         self._samples += block.size
+        if cells := len(block) // size:
+            frames = block[: cells * size].reshape(cells, _FRAMES_OF_A_CELL, -1, self._count)
+            self._add_cells(frames[:: -(-cells // _MOST_CELLS_OF_A_BLOCK)])
 
-    def require_format(self, name: str, *, declared: bool) -> None:
-        """Refuse audio of plainly another format; if the user declared the format, only warn."""
-        if self.other_format and declared:
-            warn(f"{name}: {self.other_format}")
-        elif self.other_format and self._capsules:
-            raise SELDError(f"{name}: {self.other_format}; if it is one, say so with --array mic")
-        elif self.other_format:
-            raise SELDError(
-                f"{name}: {self.other_format}; for A-format pass --channels tetrahedral, with its "
-                "--capsules and --radius-metres; if it is FOA, say so with --channels ambix"
-            )
+    def _add_cells(self, frames: np.ndarray) -> None:
+        real, imaginary = np.split((self._basis @ frames).astype(float), 2, axis=2)
+        spectra = (real + 1j * imaginary).reshape(*frames.shape[:2], *_BANDS_HZ.shape, -1)
+        spectra = spectra.swapaxes(1, 2).reshape(len(frames), len(_BANDS_HZ), -1, self._count)
+        covariances = spectra.swapaxes(2, 3) @ spectra.conj()
+        powers = np.diagonal(covariances.real, axis1=2, axis2=3)
+        weights = np.sqrt(powers.sum(axis=2))
+        self._band_power += np.tensordot(weights, powers)
+        self._covariances += np.einsum("cb,cbij->bij", 1 / (weights + 1e-30), covariances.real)
+        # Cardioids pick up half of W, and half of the dipole along their axis.
+        converted = self._to_ambix @ covariances @ self._to_ambix.T
+        (ratio, in_phase), (converted_ratio, _) = map(_dipole_ratios, (covariances, converted))
+        values = (np.ones_like(ratio), np.abs(ratio), np.abs(converted_ratio), ratio, in_phase)
+        fit = np.tensordot(values, weights)
+        self._fit += fit
+        self._recent_fit += fit
 
     @property
     def clipped_share(self) -> float:
-        """The share of samples that lie at full scale."""
+        """The fraction of the samples that lie at full scale."""
         return self._clipped / max(self._samples, 1)
 
     @property
@@ -72,34 +111,128 @@ class ChannelStats:
 
     @property
     def dead_channels(self) -> list[str]:
-        """The channels that are 60 dB or more under the loudest. Capsules count from 1."""
-        dead = self._power < _DEAD_POWER_RATIO * self._power.max()
-        names = "1234" if self._capsules else "WYZX"
-        return [name for name, is_dead in zip(names, dead, strict=True) if is_dead]
+        """The channels that are 30 dB under the loudest, unless the sources lie in their null."""
+        ambisonic_misfit, cardioid_misfit, *_ = _means(self._recent_fit)
+        misfits = {"ambisonics": ambisonic_misfit, "cardioid": cardioid_misfit}
+        if misfits.get(self._expected, np.inf) < _EXACT_MISFIT:
+            return []
+        powers = np.array([self._power, self._band_power])
+        dead = (powers < _DEAD_POWER_RATIO * powers.max(axis=1, keepdims=True)).any(axis=0)
+        return np.compress(dead, self._microphone.channel_names).tolist()
 
     @property
     def other_format(self) -> str | None:
-        """Why this is plainly not what it is said to be, or None.
-
-        Capsules that are close together hear nearly the same bass. In ambisonics, the dipoles
-        together carry only as much power as W.
-        """
-        power = np.diag(self._low_band_covariance)
-        if power.min() <= 0:
+        """Why this is plainly not what it is taken for, and what to do about it; or None."""
+        if not self._fit[0] or self.dead_channels:
             return None
-        correlation = (self._low_band_covariance / np.sqrt(np.outer(power, power))).min()
-        ratio = power[1:].sum() / power[0]
-        alike = [correlation > _ALIKE_CORRELATION, ratio > _ALIKE_POWER_RATIO]
-        if self._capsules and not any(alike):
+        pickup = self._pickup()
+        if self._routine_mask and pickup != self._expected:
             return (
-                "looks like ambisonics, not like a microphone array: from 100 to 500 Hz its "
-                f"channels differ (correlation down to {correlation:.2f}) and the last three have "
-                f"only {ratio:.1f} times the power of the first"
+                "is surround sound by its header, which names four loudspeakers, and by its "
+                f'audio; if it is not, say what it holds: {_ANY_ORDER}, `channels="tetrahedral"` '
+                'or `channels="mic"`'
+                if pickup is None
+                else self._mismatch(pickup)
             )
-        if not self._capsules and all(alike):
+        if isinstance(self._microphone, Tetrahedral) and pickup != "ambisonics" and self._flat():
             return (
-                "does not look like first-order ambisonics (FOA): from 100 to 500 Hz all channels "
-                f"are alike (correlation {correlation:.2f} or more) and the last three have "
-                f"{ratio:.1f} times the power of the first, as from a microphone array or A-format"
+                "looks like a flat array, not like a tetrahedron: its capsules tell only two "
+                f"axes. A flat array {_OWN_MODEL}"
+            )
+        return None if pickup in (None, self._expected) else self._mismatch(pickup)
+
+    @property
+    def format_warning(self) -> str | None:
+        """`other_format`, or else the weaker sign that ambisonics has another channel order."""
+        if cause := self.other_format:
+            return cause
+        if self._expected != "ambisonics" or self.dead_channels:
+            return None
+        ratio, in_phase = np.exp(_means(self._fit)[2:])
+        if ratio < _AMBISONIC_RATIOS[0] or in_phase > _AMBISONIC_RATIOS[1]:
+            return (
+                f"its levels do not fit {option_for(self._microphone)}: the dipoles have "
+                f"{ratio:.1f} times the power that W implies. Check its channel order, which is "
+                f"one of {_ANY_ORDER}"
             )
         return None
+
+    def _pickup(self) -> _Pickup | None:
+        """What the channels are, where that is plain."""
+        ambisonic_misfit, cardioid_misfit, log_ratio, log_in_phase = _means(self._fit)
+        bass = self._covariances[0] + 1e-30 * np.eye(self._count)
+        power = np.diag(bass)
+        alike = (bass / np.sqrt(np.outer(power, power))).min() > _ALIKE_CORRELATION
+        lowest, highest = np.log(_AMBISONIC_RATIOS)
+        if cardioid_misfit + _CLEAR_MARGIN < ambisonic_misfit / 2 and cardioid_misfit < 0.5:
+            return "cardioid"
+        if alike and log_in_phase > highest:
+            return "omni" if power.max() < _EQUAL_BASS_RATIO * power.min() else "cardioid"
+        if ambisonic_misfit + _CLEAR_MARGIN < cardioid_misfit / 2 and lowest < log_ratio < highest:
+            return "ambisonics" if not alike or ambisonic_misfit < _CLOSE_MISFIT else None
+        return None
+
+    def _flat(self) -> bool:
+        """Whether the capsules' differences span a plane that lacks the X or the Y dipole.
+
+        Those of any flat rectangle do, unless its channels are in the order that lacks Z.
+        """
+        converted = self._to_ambix @ self._covariances[:2].sum(axis=0) @ self._to_ambix.T
+        # Unequal gains leak W into the dipoles.
+        dipoles = converted[1:, 1:] - np.outer(converted[0, 1:], converted[0, 1:]) / converted[0, 0]
+        y, _, x = np.diag(dipoles)
+        _, middle, largest = np.linalg.eigvalsh(dipoles)
+        return bool(middle > _FLAT_POWER_RATIO * largest and min(x, y) < _FLAT_POWER_RATIO * middle)
+
+    def _mismatch(self, pickup: _Pickup) -> str | None:
+        own = option_for(self._microphone)
+        if pickup == "ambisonics":
+            remedy = f"if it is, name its order ({_ANY_ORDER}) to a model that takes ambisonics"
+            return (
+                "looks like ambisonics, not like a microphone array: its last three channels "
+                f"together have the power of the first; {remedy}, and if it is not, pass {own}"
+            )
+        if self._expected != "ambisonics":
+            if not isinstance(self._microphone, Tetrahedral):
+                return None
+            capsules = "cardioid" if pickup == "cardioid" else "rigid_sphere"
+            return (
+                f"looks like {pickup} capsules, not like {self._microphone.capsules} ones; pass "
+                f'{own} with `capsules="{capsules}"` and its `radius_metres`'
+            )
+        if pickup == "cardioid":
+            found, remedy = "the cardioids of A-format", f"for A-format pass {_CARDIOIDS}"
+        else:
+            found = "an array of omnidirectional microphones, whose bass is all alike"
+            remedy = (
+                'only if they sit at the corners of a tetrahedron, pass `channels="tetrahedral"`. '
+                f"A flat board or any other array {_OWN_MODEL}"
+            )
+        return (
+            f"does not look like first-order ambisonics (FOA), but like {found}; {remedy}. If it "
+            f"is ambisonics, name its order: {_ANY_ORDER}"
+        )
+
+
+@cache
+def _fourier_basis(sample_rate: int) -> np.ndarray:
+    """Windowed cosines and then sines, (2 * frequencies, samples of a frame)."""
+    size = round(_FRAME_SECONDS * sample_rate)
+    phase = np.outer(_BANDS_HZ, np.arange(size)) * (2 * np.pi / sample_rate)
+    return (np.concatenate([np.cos(phase), np.sin(phase)]) * np.hanning(size)).astype(np.float32)
+
+
+def _dipole_ratios(covariances: np.ndarray) -> np.ndarray:
+    """Logarithms of the dipoles' power over W's: of all of it, and of the part in phase with W.
+
+    A near source lifts the dipoles' bass, a quarter of a period behind W. That part is left out.
+    """
+    powers = np.diagonal(covariances.real, axis1=-2, axis2=-1)
+    w = powers[..., :1] + 1e-30
+    gains = covariances[..., 0, 1:] / w
+    ratios = np.sum([powers[..., 1:] / w - gains.imag**2, gains.real**2], axis=-1)
+    return np.log(np.maximum(ratios, 1e-30)).clip(-_LARGEST_MISFIT, _LARGEST_MISFIT)
+
+
+def _means(sums: np.ndarray) -> np.ndarray:
+    return sums[1:] / max(sums[0], 1e-30)

@@ -12,60 +12,44 @@ from keras_seld.audio.microphones import Ambisonics, Microphone, Tetrahedral
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.geometry import TO_AMBIX
 
-LOWEST_SAMPLE_RATE = 4_000
-
-_AMBISONIC_COUNTS = [order**2 for order in range(2, 9)]
 _LOUDEST_SAMPLE = 1e6  # floats may pass 1, but their powers must stay finite
-
-
-def check_samples(samples: np.ndarray) -> int:
-    """The number of channels of an array, if it can be audio."""
-    if (
-        not isinstance(samples, np.ndarray)
-        or samples.ndim not in (1, 2)
-        or samples.dtype.kind not in "fi"
-    ):
-        found = f"{np.shape(samples)} {getattr(samples, 'dtype', type(samples).__name__)}"
-        raise SELDError(
-            f"an audio array must be (samples, 4) floats or signed integers, not {found}"
-        )
-    count = samples.shape[1] if samples.ndim == 2 else 1
-    if len(samples) == 4 < count and count not in _AMBISONIC_COUNTS:
-        raise SELDError(f"the audio array has {count} channels; arrays are (samples, channels)")
-    return count
-
-
-def check_layout(name: str, count: int, sample_rate: int, microphone: Microphone) -> None:
-    """Raise unless audio with that many channels and that rate can be from the microphone."""
-    if count != microphone.channel_count and (microphone.array or count not in _AMBISONIC_COUNTS):
-        wanted = "a microphone array" if microphone.array else "first-order ambisonics"
-        found = "1 channel" if count == 1 else f"{count} channels"
-        raise SELDError(f"{name}: has {found}, but {wanted} needs {microphone.channel_count}")
-    if sample_rate < LOWEST_SAMPLE_RATE:
-        raise SELDError(f"{name}: {sample_rate} Hz is under {LOWEST_SAMPLE_RATE} Hz")
 
 
 class AudioConverter:
     """Gives float32 (samples, channels) in the format and at the rate that a model takes.
 
     Ambisonics comes out as AmbiX. So does A-format, unless the target takes capsules' signals.
+    `routine_mask` is that of the source's `AudioFormat`.
 
     Attributes:
         stats: Of all that has passed, before any conversion from A-format.
+        position: The number of the source's next sample, by which messages tell the time.
     """
 
     def __init__(
-        self, source: Microphone, target: Microphone, from_rate: int, to_rate: int, *, name: str
+        self,
+        source: Microphone,
+        target: Microphone,
+        from_rate: int,
+        to_rate: int,
+        *,
+        name: str,
+        routine_mask: bool = False,
     ) -> None:
+        try:
+            target.require_convertible(source)
+        except SELDError as error:
+            raise SELDError(f"{name}: {error}") from None
         self._source, self._name, self._rate = source, name, from_rate
-        self._position = 0
-        self.stats = ChannelStats(to_rate, capsules=source.array is not None)
+        self.position, count = 0, source.channel_count
+        self._channel_count = count
+        self.stats = ChannelStats(to_rate, source, routine_mask=routine_mask)
         self._resampler = self._encoder = None
         if from_rate != to_rate:
-            self._resampler = soxr.ResampleStream(from_rate, to_rate, 4, dtype="float32")
+            self._resampler = soxr.ResampleStream(from_rate, to_rate, count, dtype="float32")
         if isinstance(source, Tetrahedral) and target.array is None:
             self._encoder = ChannelFilter(a_format_taps(source, to_rate))
-            self._held = np.zeros((4, self._encoder.reach), np.float32)
+            self._held = np.zeros((count, self._encoder.reach), np.float32)
 
     def convert(self, block: np.ndarray, *, last: bool = False) -> np.ndarray:
         """The next samples, from those of `to_floats`. Filters hold a little back."""
@@ -75,25 +59,30 @@ class AudioConverter:
             block = self._resampler.resample_chunk(np.ascontiguousarray(block), last=last)
         self.stats.add(block, last=last)
         if self._encoder:
-            ending = np.zeros((4, self._encoder.reach * last), np.float32)
+            ending = np.zeros((self._channel_count, self._encoder.reach if last else 0), np.float32)
             signal = np.concatenate([self._held, block.T, ending], axis=1)
             block = self._encoder.inner(signal).T
             self._held = signal[:, len(block) :]
         return block
 
+    def finish(self) -> np.ndarray:
+        """The samples that the filters held back."""
+        return self.convert(np.empty((0, self._channel_count), np.float32), last=True)
+
     def run(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """All of a recording."""
         yield from (self.convert(self.to_floats(block)) for block in blocks)
-        yield self.convert(np.empty((0, 4), np.float32), last=True)
+        yield self.finish()
 
     def to_floats(self, block: np.ndarray) -> np.ndarray:
-        """The first four channels of floats or signed integers (samples, channels), checked."""
-        block = block[:, :4]
-        start, self._position = self._position, self._position + len(block)
+        """The microphone's channels of floats or signed integers (samples, channels), checked."""
+        block = block[:, : self._channel_count]
+        start, self.position = self.position, self.position + len(block)
         if block.dtype.kind == "i":
             return np.multiply(block, -1 / np.iinfo(block.dtype).min, dtype=np.float32)
-        if not -_LOUDEST_SAMPLE < block.min(initial=0) <= block.max(initial=0) < _LOUDEST_SAMPLE:
-            bad = start + np.argmin((np.abs(block) < _LOUDEST_SAMPLE).all(axis=1))
+        lowest, highest = float(block.min(initial=0)), float(block.max(initial=0))
+        if not -_LOUDEST_SAMPLE < lowest <= highest < _LOUDEST_SAMPLE:
+            bad = start + np.argmin((np.abs(block, dtype=float) < _LOUDEST_SAMPLE).all(axis=1))
             raise SELDError(
                 f"{self._name}: has NaN, infinite or huge samples, "
                 f"first at {bad / self._rate:.2f} s"

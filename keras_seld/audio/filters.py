@@ -34,3 +34,28 @@ def taps_of(spectra: np.ndarray, reach: int) -> np.ndarray:
     lags = np.arange(-reach, reach + 1)
     fade = np.sin(np.pi / 2 * np.minimum(2 * (1 - np.abs(lags) / (reach + 1)), 1)) ** 2
     return (np.fft.irfft(spectra)[..., lags] * fade).astype(np.float32)
+
+
+def convolve_time_varying(
+    signal: np.ndarray, responses: np.ndarray, times: np.ndarray
+) -> np.ndarray:
+    """Convolve a signal with responses (n, channels, taps) that each hold at one time.
+
+    The times (n,) rise, and are in samples. In between, the signal fades from one response to the
+    next. Returns float32 (channels, samples + taps - 1).
+    """
+    from scipy import fft  # which an install for an edge device goes without
+
+    _, channels, taps = responses.shape
+    output = np.zeros((channels, len(signal) + taps - 1), np.float32)
+    borders = np.r_[0, times, len(signal)].astype(int).clip(0, len(signal))
+    for index, response in enumerate(responses):
+        start, stop = borders[index], borders[index + 2]
+        if start < stop:
+            fade = np.interp(np.arange(start, stop), times, np.arange(len(times)) == index)
+            length = stop - start + taps - 1
+            size = fft.next_fast_len(length, real=True)
+            piece = fft.rfft(signal[start:stop] * fade.astype(np.float32), size)
+            convolved = fft.irfft(piece * fft.rfft(response, size), size)
+            output[:, start : start + length] += convolved[:, :length]
+    return output

@@ -1,40 +1,40 @@
 """Recordings in files or arrays, read block by block at the rate that is asked for."""
 
-import math
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
-from keras_seld.audio.conversion import AudioConverter, check_layout, check_samples
-from keras_seld.audio.microphones import AMBIX, Ambisonics, Microphone
-from keras_seld.audio.riff import UnfinishedWav, find_data_chunk
+from keras_seld.audio.audio_file import AudioFile
+from keras_seld.audio.conversion import AudioConverter
+from keras_seld.audio.formats import FormatOrigin, resolve_format
+from keras_seld.audio.microphones import AMBIX, Microphone
+from keras_seld.audio.samples import check_scale, checked_rate, count_channels
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, MAX_LABEL_FRAMES, SAMPLE_RATE
-from keras_seld.utils.errors import SELDError
+from keras_seld.utils.errors import SELDError, warn
 
 AUDIO_SUFFIXES = frozenset(
-    {".aif", ".aiff", ".amb", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".rf64", ".w64"}
-    | {".wav", ".wave"}
+    {".aif", ".aiff", ".amb", ".bw64", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".rf64"}
+    | {".w64", ".wav", ".wave"}
 )
 
 _BLOCK_SECONDS = 10
-_LOGGED_CUT = re.compile(r"(SSND|riff) *: \d+ \(should be|lacks an end-of-stream")
+_STRETCHES = 16
+_STRETCH_SECONDS = 0.4
 
 
 class AudioReader:
-    """A recording in a file or an array. Nothing but a file's header is read at first.
+    """A recording in a file or an array. Its format is settled at once, without a guess.
 
     Args:
-        source: A file, or samples (samples, channels) within ±1.
+        source: A file, or samples (samples, channels): floats within ±1, or signed integers.
         sample_rate: Of an array, in Hz.
         declared: What the user says that it holds.
         default: What it holds if neither the user nor the file says.
 
     Attributes:
         name: How messages refer to the recording.
+        microphone: What it is taken to hold.
         notes: What the user should be told about how it is read.
         cut_off: Whether the file ends before its header says that it does.
         stats: What the channels were like, once `blocks` have been read.
@@ -44,27 +44,35 @@ class AudioReader:
         self,
         source: Path | np.ndarray,
         *,
-        sample_rate: int | None = None,
+        sample_rate: float | None = None,
         declared: Microphone | None = None,
         default: Microphone = AMBIX,
     ) -> None:
-        self._source = source
-        self.cut_off = False
-        self.notes: list[str] = []
-        b_format = False
+        self._source: AudioFile | np.ndarray
         if isinstance(source, Path):
-            self.name = str(source)
-            with self._open(source) as file:
-                self.sample_rate, self.samples, count = file.samplerate, file.frames, file.channels
-                b_format = "Ambisonic B" in file.extra_info
+            self.name, self._source = str(source), AudioFile(source)
+            sample_rate, count = self._source.sample_rate, self._source.shape[1]
+            header, suffix, self.cut_off = self._source.header, source.suffix, self._source.cut_off
         else:
-            self.name = "the audio array"
+            self.name, self._source, count = "the audio array", source, count_channels(source)
+            header, suffix, self.cut_off = None, "", False
             if sample_rate is None:
-                raise SELDError("an audio array needs its sample_rate")
-            count = check_samples(source)
-            self.sample_rate, self.samples = sample_rate, len(source)
-        self.microphone = declared or (Ambisonics(order="fuma") if b_format else default)
-        self._check_header(count)
+                raise SELDError("an audio array needs its `sample_rate`")
+            check_scale(self.name, source)
+        self._format = resolve_format(
+            self.name, count, declared=declared, default=default, header=header, suffix=suffix
+        )
+        self.microphone, self.notes = self._format.microphone, list(self._format.notes)
+        self.sample_rate, self.samples = checked_rate(self.name, sample_rate), self._source.shape[0]
+        if self.samples == 0:
+            raise SELDError(f"{self.name}: is empty: it holds no samples")
+        if self.label_frames > MAX_LABEL_FRAMES:
+            raise SELDError(f"{self.name}: is cut off, or longer than the limit of 7 days")
+
+    @property
+    def format_origin(self) -> FormatOrigin:
+        """Where `microphone` comes from: "user", "header", "suffix" or "default"."""
+        return self._format.origin
 
     @property
     def seconds(self) -> float:
@@ -75,53 +83,53 @@ class AudioReader:
         """The length in label frames, with the last one begun."""
         return -(-self.samples * LABEL_FRAMES_PER_SECOND // self.sample_rate)
 
+    def check_format(self) -> str | None:
+        """Look at stretches from all over the recording, and return what was warned of, if any.
+
+        Impulse responses and noise are read without this check.
+
+        Raises:
+            SELDError: If nothing stated the format and the audio is plainly of another, or if the
+                scale of its samples is unclear. A stated format only gets a warning.
+        """
+        size = round(_STRETCH_SECONDS * self.sample_rate)
+        last = (self.samples - 1) // size
+        indices = np.unique(np.linspace(0, last, _STRETCHES).round().astype(int)).tolist()
+        converter = self._converter(self.sample_rate, self.microphone)
+        for index, stretch in zip(indices, self._stretches(indices, size), strict=False):
+            converter.position = index * size
+            converter.convert(converter.to_floats(stretch))
+            if isinstance(self._source, AudioFile):
+                check_scale(self.name, stretch)
+        converter.finish()
+        stats = converter.stats
+        if stats.other_format and self.format_origin == "default":
+            raise SELDError(f"{self.name}: {stats.other_format}")
+        if warning := stats.format_warning:
+            warn(f"{self.name}: {warning}")
+        return warning
+
     def blocks(
         self, sample_rate: int = SAMPLE_RATE, target: Microphone | None = None
     ) -> Iterator[np.ndarray]:
         """The whole recording as `AudioConverter` gives it, some seconds at a time."""
-        target = target or self.microphone.network_input
-        intake = AudioConverter(
-            self.microphone, target, self.sample_rate, sample_rate, name=self.name
+        converter = self._converter(sample_rate, target or self.microphone.network_input)
+        self.stats, size = converter.stats, _BLOCK_SECONDS * self.sample_rate
+        if isinstance(self._source, AudioFile):
+            return converter.run(self._source.blocks(size))
+        return converter.run(self._stretches(range(-(-self.samples // size)), size))
+
+    def _converter(self, sample_rate: int, target: Microphone) -> AudioConverter:
+        return AudioConverter(
+            self.microphone,
+            target,
+            self.sample_rate,
+            sample_rate,
+            name=self.name,
+            routine_mask=self._format.routine_mask,
         )
-        self.stats = intake.stats
-        return intake.run(self._stored_blocks(_BLOCK_SECONDS * self.sample_rate))
 
-    def _check_header(self, count: int) -> None:
-        check_layout(self.name, count, self.sample_rate, self.microphone)
-        if count != 4:
-            self.notes.append(
-                f"has {count} channels: taken as ambisonics of order {math.isqrt(count) - 1}, "
-                "of which the first four are used"
-            )
-        if self.samples == 0:
-            raise SELDError(f"{self.name}: is empty: it holds no samples")
-        if self.label_frames > MAX_LABEL_FRAMES:
-            raise SELDError(f"{self.name}: is cut off, or longer than the limit of 7 days")
-
-    def _stored_blocks(self, size: int) -> Iterator[np.ndarray]:
-        if isinstance(self._source, np.ndarray):
-            yield from (self._source[i : i + size] for i in range(0, self.samples, size))
-            return
-        with self._open(self._source) as file:
-            # libsndfile converts to float ten times slower than NumPy does.
-            dtype = "int16" if file.subtype == "PCM_16" else "float32"
-            while len(block := file.read(size, dtype, always_2d=True)):
-                yield block
-
-    @contextmanager
-    def _open(self, path: Path) -> Iterator[soundfile.SoundFile]:
-        try:
-            if path.stat().st_size == 0:
-                raise SELDError(f"{path}: is an empty file")
-            chunk = find_data_chunk(path)
-            self.cut_off = chunk is not None and chunk.cut_off
-            opened = UnfinishedWav(path, chunk) if chunk and chunk.unfinished else nullcontext(path)
-            with opened as source, soundfile.SoundFile(source) as file:
-                self.cut_off |= chunk is None and _LOGGED_CUT.search(file.extra_info) is not None
-                yield file
-        except OSError as error:
-            raise SELDError(f"{path}: {error.strerror}") from None
-        except soundfile.LibsndfileError as error:
-            raise SELDError(
-                f"{path}: is cut off, damaged or not audio ({error.error_string.rstrip('.')})"
-            ) from None
+    def _stretches(self, indices: Sequence[int], size: int) -> Iterator[np.ndarray]:
+        if isinstance(self._source, AudioFile):
+            return self._source.stretches(indices, size)
+        return (self._source[index * size :][:size] for index in indices)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from keras_seld.audio.microphones import Channels, Microphone, as_microphone
+from keras_seld.audio.microphones import Channels, Microphone, Tetrahedral, as_microphone
 from keras_seld.inference.runners import Model, Runner, open_runner
 from keras_seld.labels.classes import class_positions
 from keras_seld.labels.tracks import align_tracks, rotate_tracks, smooth_tracks
+from keras_seld.utils.constants import MAX_SMOOTHING_FRAMES
 from keras_seld.utils.errors import SELDError
 
 _MUST_AGREE = ("tracks", "window_label_frames", "sample_rate", "distance")
@@ -31,8 +32,10 @@ class Ensemble:
     ) -> None:
         if threshold is not None and not 0 < threshold < 2:
             raise SELDError(f"the threshold must lie between 0 and 2, not {threshold}")
-        if smoothing_frames is not None and not 0 <= smoothing_frames <= 50:
-            raise SELDError(f"smoothing must be 0 to 50 frames, not {smoothing_frames}")
+        if smoothing_frames is not None and not 0 <= smoothing_frames <= MAX_SMOOTHING_FRAMES:
+            raise SELDError(
+                f"smoothing must be 0 to {MAX_SMOOTHING_FRAMES} frames, not {smoothing_frames}"
+            )
         models = model if isinstance(model, list | tuple) else [model]
         if not models:
             raise SELDError("the ensemble is empty")
@@ -47,10 +50,15 @@ class Ensemble:
         )
         self._swaps = self.input_microphone.channel_swaps[: None if swaps else 1]
 
-    def declared(self, channels: Channels | None) -> Microphone | None:
-        """The microphone that the user names, once it is clear that the model can take it."""
+    def declared(self, channels: Channels | Microphone | None) -> Microphone | None:
+        """The microphone that the user names, once it is clear that the model can take it.
+
+        "mic" and "tetrahedral" mean the model's own device, if it was made for such a one.
+        """
         if channels is None:
             return None
+        if channels == "tetrahedral" and isinstance(self.info.microphone, Tetrahedral):
+            return self.info.microphone
         microphone = as_microphone(channels, self.input_microphone.array)
         self.input_microphone.require_convertible(microphone)
         return microphone
@@ -59,9 +67,9 @@ class Ensemble:
         """The tracks of the windows that start at these label frames of the waveform."""
         total = None
         for index, swap in enumerate(self._swaps):
-            turned = waveform @ swap.matrix.T if index else waveform
+            swapped = waveform @ swap.matrix.T if index else waveform
             for runner, order in self._members:
-                output = runner.run(turned, starts)
+                output = runner.run(swapped, starts)
                 if not np.isfinite(output).all():
                     raise SELDError("the model gave NaN or infinite values; its weights are broken")
                 tracks = self.layout.split(output)

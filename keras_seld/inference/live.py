@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from keras_seld.audio.microphones import Channels
+from keras_seld.audio.microphones import Channels, Microphone
 from keras_seld.audio.pcm_stream import PcmStream
 from keras_seld.inference.runners import Runner
 from keras_seld.inference.streaming import StreamingDetector
@@ -23,28 +23,29 @@ def stream_to_json(
     audio: PcmStream,
     out: TextIO,
     *,
-    channels: Channels | None = None,
+    channels: Channels | Microphone | None = None,
     **options: Any,
 ) -> None:
     """Write and flush lines until the audio ends. Options are those of `StreamingDetector`."""
-    channels = channels or ("fuma" if audio.b_format else None)
-    detector = StreamingDetector(model, audio.sample_rate, channels=channels, **options)
+    detector = StreamingDetector(
+        model, audio.sample_rate, channels=channels, header=audio.header, **options
+    )
 
     def write(events: Events) -> None:
         out.writelines(f"{json.dumps(row)}\n" for row in _rows(events, detector.info.classes))
         out.flush()
 
-    behind, reported = 0.0, 0.0
+    behind = reported = 0.0
     for block in audio.blocks():
         began = time.monotonic()
         if len(events := detector.push(block)):
             write(events)
         behind = max(behind + time.monotonic() - began - len(block) / audio.sample_rate, 0)
-        reported *= behind > 0
+        reported = reported if behind else 0.0
         if behind > max(_BEHIND_SECONDS, 2 * reported):
             warn(
                 f"falling behind: {behind:.1f} s slower than the audio, so a recorder may drop "
-                "samples; try a longer --delay-seconds or a smaller model"
+                "samples; try a longer `delay_seconds` or a smaller model"
             )
             reported = behind
     write(detector.finish())

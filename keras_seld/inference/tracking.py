@@ -13,7 +13,7 @@ _LONGEST_GAP_FRAMES = 5
 class SourceTracker:
     """Numbers the sources of each class, in events that come frame by frame or all at once.
 
-    A detection takes the number of the nearest source that was heard within 30 degrees in the
+    A detection takes the number of the nearest source that was detected within 30 degrees in the
     last half second; failing that, the lowest number that is not in such use.
     """
 
@@ -31,9 +31,9 @@ class SourceTracker:
 
     def _match(self, frame: int, class_index: int, directions: list[list[float]]) -> list[int]:
         recent = self._recent[class_index] = {
-            source: heard
-            for source, heard in self._recent[class_index].items()
-            if frame - heard[0] <= _LONGEST_GAP_FRAMES + 1
+            source: latest
+            for source, latest in self._recent[class_index].items()
+            if frame - latest[0] <= _LONGEST_GAP_FRAMES + 1
         }
         candidates = [
             (x * a + y * b + z * c, row, source)

@@ -11,24 +11,29 @@ from numpy.typing import ArrayLike
 
 ChannelOrder = Literal["ambix", "fuma", "n3d"]
 
+FOA_CHANNEL_COUNT = 4
+"""First-order ambisonics (FOA) has W and three dipoles."""
+
 DIPOLE_AXES = [1, 2, 0]
 """The axis (x = 0) along which each of the AmbiX channels 1 to 3 points."""
 
 TO_AMBIX: dict[str, np.ndarray] = {
-    "ambix": np.eye(4, dtype=np.float32),
+    "ambix": np.eye(FOA_CHANNEL_COUNT, dtype=np.float32),
     "fuma": np.diag(np.array([2**0.5, 1, 1, 1], np.float32))[:, [0, 2, 3, 1]],
     "n3d": np.diag(np.array([1, 3**-0.5, 3**-0.5, 3**-0.5], np.float32)),
 }
-"""`waveform @ TO_AMBIX[order]` turns (samples, 4) in that channel order into AmbiX."""
+"""`waveform @ TO_AMBIX[order]` converts (samples, channels) in that order to AmbiX."""
 
-FROM_AMBIX: dict[str, np.ndarray] = {name: np.linalg.inv(way) for name, way in TO_AMBIX.items()}
+FROM_AMBIX: dict[str, np.ndarray] = {
+    order: np.linalg.inv(matrix) for order, matrix in TO_AMBIX.items()
+}
 
 SYMMETRIES: np.ndarray = np.array(
     [
-        np.linalg.matrix_power([[0, -1, 0], [1, 0, 0], [0, 0, 1]], turns) @ np.diag([1, y, z])
+        np.linalg.matrix_power([[0, -1, 0], [1, 0, 0], [0, 0, 1]], quarters) @ np.diag([1, y, z])
         for z in (1, -1)
         for y in (1, -1)
-        for turns in range(4)
+        for quarters in range(4)
     ],
     np.float32,
 )
@@ -69,7 +74,7 @@ def plane_wave_gains(directions: np.ndarray) -> np.ndarray:
 
 
 def channel_matrix(rotation: np.ndarray) -> np.ndarray:
-    """The (4, 4) matrix M for which `waveform @ M.T` is the scene turned by a (3, 3) matrix."""
-    matrix = np.eye(4, dtype=np.float32)
+    """The (4, 4) matrix M for which `waveform @ M.T` is the scene rotated by a (3, 3) matrix."""
+    matrix = np.eye(FOA_CHANNEL_COUNT, dtype=np.float32)
     matrix[1:, 1:] = rotation[np.ix_(DIPOLE_AXES, DIPOLE_AXES)]
     return matrix
