@@ -1,5 +1,6 @@
 """Putting an architecture, or a user's own network, between the package's first and last layer."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -12,6 +13,7 @@ from keras_seld.features.settings import FeaturesLike, Inputs, as_feature_settin
 from keras_seld.labels.accdoa import DEFAULT_TRACKS, AccdoaLayout
 from keras_seld.labels.classes import STARSS_CLASSES, Classes, class_names
 from keras_seld.layers import AccdoaOutput, FeatureScaling
+from keras_seld.layers.features import MicrophoneLayer
 from keras_seld.utils.errors import SELDError
 
 
@@ -79,6 +81,42 @@ def model_inputs(model: keras.Model) -> Inputs:
     return "waveform" if len(getattr(model, "input_shape", ())) == 3 else "features"
 
 
+def with_model_features(config: Config, model: keras.Model) -> Config:
+    """The config with the feature settings of the model's own layers, if it has any such."""
+    layer = next((part for part in nested_layers(model) if isinstance(part, MicrophoneLayer)), None)
+    if layer is None:
+        return config
+    needed = layer.features.to_dict()
+    for key, value in config.features.given().items():
+        if value != needed[key]:
+            raise SELDError(
+                f"the layer {layer.name} needs features.{key} = {needed[key]}, not {value}"
+            )
+    return config.updated(features=needed)
+
+
+def nested_layers(model: keras.Model) -> Iterator[keras.Layer]:
+    """The model's layers in order, with those of each inner model in its place."""
+    for layer in model.layers:
+        yield from nested_layers(layer) if isinstance(layer, keras.Model) else [layer]
+
+
+def require_label_frames(model: keras.Model, extractor: FeatureExtractor, window: int) -> None:
+    """Check that a model gives one frame for each label frame of a window."""
+    shape = extractor.feature_shape(window)
+    if model.input_shape[1] not in (None, shape[0]):
+        raise SELDError(
+            f"the model takes {model.input_shape[1]} steps, but clips of data.clip_seconds have "
+            f"{shape[0]}"
+        )
+    frames = model.compute_output_spec(keras.KerasTensor((1, *shape))).shape[1]
+    if frames not in (None, window):
+        raise SELDError(
+            f"the model gives {frames} frames for {extractor.inputs} {shape}, but must give one "
+            f"for each 100 ms, which makes {window}"
+        )
+
+
 def with_output(
     model: keras.Model, classes: Classes | None = None, config: Config | None = None
 ) -> keras.Model:
@@ -91,9 +129,9 @@ def with_output(
     _require_one(getattr(model, "outputs", None), "output", model)
     if output_layer(model) is not None:
         return model
-    config = config or Config()
+    config = with_model_features(config or Config(), model)
     extractor = feature_extractor(config.microphone, config.features, model_inputs(model))
-    features = keras.Input(input_shape(model, extractor), dtype="float32", name=extractor.inputs)
+    features = keras.Input(_input_shape(model, extractor), dtype="float32", name=extractor.inputs)
     accdoa = model(features)
     _require_one(keras.tree.flatten(accdoa), "output", model)
     accdoa = keras.tree.flatten(accdoa)[0]
@@ -105,7 +143,7 @@ def with_output(
     return keras.Model(features, output(accdoa), name=f"{model.name}_seld")
 
 
-def input_shape(model: keras.Model, extractor: FeatureExtractor) -> tuple[int | None, ...]:
+def _input_shape(model: keras.Model, extractor: FeatureExtractor) -> tuple[int | None, ...]:
     """The shape of one of the model's inputs, once it is clear that the extractor gives it."""
     expected = extractor.feature_shape(None)
     shape = tuple(getattr(model, "input_shape", (None, *expected))[1:])

@@ -55,6 +55,8 @@ def with_classes(
             config.update(classes=list(classes), window_label_frames=window_label_frames)
             if microphone:
                 config["channels"] = microphone.setting
+        elif unchanged:
+            return
         elif class_name == "DirectionAttention":
             config["classes"] = len(classes)
         elif config.get("name") == _HEAD:

@@ -10,7 +10,14 @@ from keras_seld.config import Config
 from keras_seld.datasets.checks import NO_DISTANCES, load_checked
 from keras_seld.datasets.loading import Corpus
 from keras_seld.model_spec import ModelInfo
-from keras_seld.models.building import build_from_config, model_inputs, output_layer, with_output
+from keras_seld.models.building import (
+    build_from_config,
+    model_inputs,
+    output_layer,
+    require_label_frames,
+    with_model_features,
+    with_output,
+)
 from keras_seld.models.copies import with_classes, with_distance, with_precision
 from keras_seld.models.storage import describe, load_model
 from keras_seld.training.compiling import UserParts, compile_model, dtype_policy
@@ -32,6 +39,7 @@ def starting_point(
         model = load_model(inputs[0])
     if model is None:
         return config, None, inputs
+    config = with_model_features(config, model)
     if output_layer(model) is not None:
         config = config_for_model(config, describe(model))
     if model.name in architecture_names() and model.name != config.model.name:
@@ -43,7 +51,7 @@ def starting_point(
 
 
 def config_for_model(config: Config, info: ModelInfo) -> Config:
-    """A model keeps its features and its distances, and may move to another array."""
+    """A model keeps its type of features and its distances, and may move to another array."""
     if config.array and not info.array:
         info.microphone.network_input.require_convertible(config.array)
     if info.array:
@@ -55,10 +63,6 @@ def config_for_model(config: Config, info: ModelInfo) -> Config:
         if "features" in array.model_fields_set and array.features != info.array.features:
             raise SELDError(f"the model takes {info.array.features} features")
         config = config.updated(array=array.model_dump() | {"features": info.array.features})
-    for key, value in config.features.given().items():
-        if value != info.features[key]:
-            raise SELDError(f"the model needs features.{key} = {info.features[key]}, not {value}")
-    config = config.updated(features=info.feature_settings.to_dict())
     return config.updated(model={"distance": True}) if info.distance else config
 
 
@@ -102,6 +106,7 @@ def initial_model(
         model = with_output(start, classes, config)
         model = with_classes(model, classes, config.data.clip_label_frames, config.microphone)
         model = with_distance(model) if config.model.distance else model
+        require_label_frames(model, describe(model).extractor, config.data.clip_label_frames)
     policy = dtype_policy(config.training)
     if start is not None or policy != "float32":
         model = with_precision(model, policy)

@@ -84,6 +84,13 @@ def test_a_run_knows_its_network(dataset, tmp_path):
         train(dataset, tmp_path, QUICK, model=network(seed=1))
 
 
+def test_a_network_with_another_frame_rate_is_explained(dataset, tmp_path):
+    features = keras.Input((None, 64, 7))
+    output = keras.layers.Reshape((-1, 6))(keras.layers.Conv2D(6, (1, 64))(features))
+    with pytest.raises(SELDError, match=r"gives 50 frames .* which makes 10"):
+        train(dataset, tmp_path, QUICK, model=keras.Model(features, output))
+
+
 @pytest.mark.backends
 def test_a_users_parts_are_used_and_the_run_still_resumes_exactly(dataset, tmp_path):
     def louder(features, targets, rng):
@@ -158,7 +165,7 @@ def test_a_model_that_takes_the_waveform(longer, tmp_path):
     waveform, settings = keras.Input((None, 4)), {"sample_rate": 16000}
     features = layers.FoaFeatures(features=settings)(waveform)
     model = keras.Model(waveform, gated(layers.FeatureScaling(features=settings)(features), 6))
-    train(longer, tmp_path, LEARNING.updated(features=settings), model=model)
+    train(longer, tmp_path, LEARNING, model=model)
     assert model_info(tmp_path).inputs == "waveform"
     assert_exports_and_streams(tmp_path, 16000)
 
@@ -198,7 +205,9 @@ def test_a_model_learns_directions_and_distances_from_an_array(tmp_path):
     x = keras.layers.BatchNormalization(momentum=0.8)(keras.layers.Reshape((-1, 28))(x))
     hidden = keras.layers.Dense(32, "relu")(x)
     output = layers.DistanceHead(tracks=1)(keras.layers.Dense(3)(hidden), hidden)
-    config = LEARNING.updated(classes=1, array=array, model={"distance": True})
+    config = LEARNING.updated(
+        classes=1, array=array, model={"distance": True}, split={"validation": "none"}
+    )
     model = train(tmp_path, tmp_path / "run", config, model=keras.Model(features, output))
     audio, rows = recording(50)
     events = keras_seld.predict(model, audio, RATE)

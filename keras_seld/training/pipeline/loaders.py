@@ -14,7 +14,7 @@ from keras_seld.datasets.layouts import SPLITS, Split
 from keras_seld.datasets.loading import Datasets, Example
 from keras_seld.features import Inputs, SpectralExtractor
 from keras_seld.labels.classes import are_numbered
-from keras_seld.models.building import model_inputs, output_layer, with_output
+from keras_seld.models.building import model_inputs, output_layer, with_model_features, with_output
 from keras_seld.models.storage import describe
 from keras_seld.training.devices import accelerator
 from keras_seld.training.pipeline.batches import Augmentation, Batch, Batches, BatchSource
@@ -135,7 +135,7 @@ def load_split(
         raise SELDError(f"split must be one of {listed(SPLITS)}, not {split!r}")
     if inputs not in (None, *get_args(Inputs)):
         raise SELDError(f"inputs must be one of {listed(get_args(Inputs))}, not {inputs!r}")
-    config = config or Config.for_model(model.name)
+    config = with_model_features(config or Config.for_model(model.name), model)
     if output_layer(model) is not None:
         info = describe(model)
         config = config_for_model(config, info).updated(
