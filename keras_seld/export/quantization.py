@@ -1,58 +1,66 @@
 """Quantising the network of a TFLite graph, and nothing else in it.
 
 The converter's own options take the whole graph. But spectra span 100 dB, and a floor of 1e-10
-is zero in float16. So operators are chosen here, by the name scope that they were made in.
-Graphs are the flatbuffer's object form.
+is zero in float16. So operators are chosen here, by their place in the graph and by the marks in
+their tensors' names. Graphs are the flatbuffer's objects.
 """
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from tensorflow.lite.python import schema_py_generated as schema
-from tensorflow.lite.python.convert import mlir_quantize
-from tensorflow.lite.tools import flatbuffer_utils
+from ai_edge_litert.tools import flatbuffer_utils
 
-_FRONT_OR_BACK = re.compile(rb"front_end/|decoding/|/scaling/|/invariants/")
-_NEEDS_FLOAT = re.compile(rb"conformer_\d+/|/accdoa/|/distance/|gru|lstm|rnn|/while")
+from keras_seld.export.graph import DECODING_SCOPE, NETWORK_SCOPE
+from keras_seld.export.layers import FLOAT_MARK, LEARNED_MARK
+
 _OPERATOR = schema.BuiltinOperator
 _WEIGHTED = (_OPERATOR.CONV_2D, _OPERATOR.DEPTHWISE_CONV_2D, _OPERATOR.FULLY_CONNECTED)
 _FEWEST_WEIGHTS = 1024
 
 
-def quantize_network(graph: Any, calibration: Sequence[np.ndarray]) -> Any:
-    """A graph with integer weights and activations, calibrated on windows (1, samples, 4).
+def quantized_graph(content: bytes, precision: str, calibration: Sequence[np.ndarray]) -> Any:
+    """A graph with "float16" or "int8" kernels; given calibration windows, int8 activations too."""
+    graph = flatbuffer_utils.read_model_from_bytearray(content)
+    if calibration:
+        graph = _quantize_activations(graph, calibration)
+    _compress_kernels(graph, precision)
+    return graph
 
-    Recurrent loops and the geometry of directions go on computing in float. So do the steps between
-    a Conformer's matrix products, and the first convolution, which are slower in integers.
+
+def _quantize_activations(graph: Any, calibration: Sequence[np.ndarray]) -> Any:
+    """A graph with integer weights and activations, calibrated on windows (1, samples, channels).
+
+    Loops and the marked layers go on computing in float, but for their large matrix products. So
+    does the first convolution, which is slower in integers.
     """
+    # The public converter neither takes ranges from elsewhere nor leaves chosen operators out.
+    from tensorflow.lite.python.convert import mlir_quantize
+
     main = graph.subgraphs[0]
-    ranges: set[int] = set()
+    network = _network_operators(graph, main)
+    weighted = [operator for operator in network if _has_large_kernel(graph, main, operator)]
+    plain = [
+        operator
+        for operator in network
+        if _made_in(NETWORK_SCOPE, main, operator) and not _made_in(FLOAT_MARK, main, operator)
+    ]
+    integer = {*plain, *weighted} - set(weighted[:1])
     in_float = {tensor.name for subgraph in graph.subgraphs[1:] for tensor in subgraph.tensors}
-    first = next((op for op in main.operators if _has_network_kernel(graph, main, op)), None)
-    for operator in main.operators:
-        name = main.tensors[operator.outputs[0]].name
-        plain = (
-            b"network/" in name
-            and not _FRONT_OR_BACK.search(name)
-            and not _NEEDS_FLOAT.search(name)
-        )
-        if operator is not first and (plain or _has_network_kernel(graph, main, operator)):
-            ranges.update(operator.inputs, operator.outputs)
-        else:
-            in_float.update(main.tensors[index].name for index in operator.outputs)
-    _record_ranges(graph, ranges, calibration)
+    for operator in set(main.operators) - integer:
+        in_float.update(main.tensors[index].name for index in operator.outputs)
+    _record_ranges(graph, {i for op in integer for i in (*op.inputs, *op.outputs)}, calibration)
     content = mlir_quantize(
-        flatbuffer_utils.convert_object_to_bytearray(graph),
+        _as_bytes(graph),
         denylisted_nodes=sorted(name.decode() for name in in_float),
         disable_per_channel_for_dense_layers=True,  # their scales would be a tenth of the file
     )
     return flatbuffer_utils.read_model_from_bytearray(content)
 
 
-def compress_weights(graph: Any, precision: str) -> None:
+def _compress_kernels(graph: Any, precision: str) -> None:
     """Store the network's float32 kernels as "float16" or "int8", to be widened on loading."""
     graph.operatorCodes.append(
         schema.OperatorCodeT(
@@ -60,17 +68,18 @@ def compress_weights(graph: Any, precision: str) -> None:
         )
     )
     for subgraph in graph.subgraphs:
-        for operator in list(subgraph.operators):
-            if not _has_network_kernel(graph, subgraph, operator):
+        is_loop = subgraph is not graph.subgraphs[0]
+        for operator in (
+            list(subgraph.operators) if is_loop else _network_operators(graph, subgraph)
+        ):
+            if not _has_large_kernel(graph, subgraph, operator):
                 continue
             kernel = subgraph.tensors[operator.inputs[1]]
-            values = np.frombuffer(graph.buffers[kernel.buffer].data, np.float32).reshape(
-                kernel.shape
-            )
+            values = np.frombuffer(graph.buffers[kernel.buffer].data, np.float32)
             axis = 3 if _code(graph, operator) == _OPERATOR.DEPTHWISE_CONV_2D else 0
             # The rows of a recurrent kernel are alike, so one scale does for them all.
             stored, narrow = _narrowed(
-                values, precision, axis if subgraph is graph.subgraphs[0] else None
+                values.reshape(kernel.shape), precision, None if is_loop else axis
             )
             stored.buffer, kernel.buffer = len(graph.buffers), 0
             graph.buffers.append(schema.BufferT(data=narrow.reshape(-1).view(np.uint8)))
@@ -87,13 +96,52 @@ def compress_weights(graph: Any, precision: str) -> None:
         buffer.data = buffer.data if index in used else None
 
 
+def _network_operators(graph: Any, main: Any) -> list[Any]:
+    """The operators between the front end and the decoding, in their order.
+
+    The front end is all that no trained weight has touched. Since it may be trained itself, it
+    also takes in all that leads up to a first logarithm, or to a division before one.
+    """
+    learned: set[int] = set()
+    logarithmic: set[int] = set()
+    for operator in main.operators:
+        if _made_in(LEARNED_MARK, main, operator) or learned.intersection(operator.inputs):
+            learned.update(operator.outputs)
+        if _code(graph, operator) == _OPERATOR.LOG or logarithmic.intersection(operator.inputs):
+            logarithmic.update(operator.outputs)
+    front_end: set[int] = set()
+    for operator in reversed(main.operators):
+        compresses = _code(graph, operator) in (_OPERATOR.LOG, _OPERATOR.DIV)
+        if front_end.intersection(operator.outputs) or (
+            compresses
+            and logarithmic.isdisjoint(operator.inputs)
+            and not _made_in(FLOAT_MARK, main, operator)
+            and not _made_in(DECODING_SCOPE, main, operator)
+        ):
+            front_end.update(operator.inputs, operator.outputs)
+    network = learned - front_end
+    return [
+        operator
+        for operator in main.operators
+        if operator.outputs[0] in network and not _made_in(DECODING_SCOPE, main, operator)
+    ]
+
+
+def _made_in(scope: str, subgraph: Any, operator: Any) -> bool:
+    return scope.encode() in subgraph.tensors[operator.outputs[0]].name
+
+
 def _code(graph: Any, operator: Any) -> int:
     code = graph.operatorCodes[operator.opcodeIndex]
-    return max(code.builtinCode, code.deprecatedBuiltinCode)
+    return flatbuffer_utils.get_builtin_code_from_operator_code(code)
 
 
-def _has_network_kernel(graph: Any, subgraph: Any, operator: Any) -> bool:
-    """Whether it is a convolution or dense layer of the network, with a large float32 kernel."""
+def _as_bytes(graph: Any) -> bytes:
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(graph))
+
+
+def _has_large_kernel(graph: Any, subgraph: Any, operator: Any) -> bool:
+    """Whether it is a convolution or a dense layer with many constant float32 weights."""
     if _code(graph, operator) not in _WEIGHTED:
         return False
     kernel = subgraph.tensors[operator.inputs[1]]
@@ -101,14 +149,13 @@ def _has_network_kernel(graph: Any, subgraph: Any, operator: Any) -> bool:
         kernel.type == schema.TensorType.FLOAT32
         and graph.buffers[kernel.buffer].data is not None
         and np.prod(kernel.shape) >= _FEWEST_WEIGHTS
-        and not _FRONT_OR_BACK.search(subgraph.tensors[operator.outputs[0]].name)
     )
 
 
 def _record_ranges(graph: Any, indexes: set[int], windows: Sequence[np.ndarray]) -> None:
     """Note the extremes of some activations. TensorFlow's calibrator crashes on a loop."""
     interpreter = Interpreter(
-        model_content=flatbuffer_utils.convert_object_to_bytearray(graph),
+        model_content=_as_bytes(graph),
         experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
         experimental_preserve_all_tensors=True,
     )

@@ -7,15 +7,13 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import flatbuffers
 import keras
 import numpy as np
 import tensorflow as tf
-from tensorflow.lite.python import schema_py_generated as schema
-from tensorflow.lite.python.convert_phase import ConverterError
-from tensorflow.lite.tools import flatbuffer_utils
+from ai_edge_litert import schema_py_generated as schema
 
 from keras_seld.export.graph import Detector
-from keras_seld.export.quantization import compress_weights, quantize_network
 from keras_seld.model_spec import INFO_FILE, ModelInfo
 from keras_seld.utils.errors import SELDError
 
@@ -29,30 +27,38 @@ def write_tflite(
     calibration: Sequence[np.ndarray],
 ) -> None:
     """Write the flatbuffer, with the model's description zipped onto its end."""
-    detector = Detector(model, info)
+    content = _convert(Detector(model, info))
+    if quantize:
+        from keras_seld.export.quantization import quantized_graph
+
+        graph = quantized_graph(content, quantize, calibration)
+    else:
+        graph = schema.ModelT.InitFromPackedBuf(content)
+    _tidy(graph)
+    builder = flatbuffers.Builder()
+    builder.Finish(graph.Pack(builder), file_identifier=b"TFL3")
+    path.write_bytes(builder.Output())
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr(zipfile.ZipInfo(INFO_FILE), info.model_dump_json(indent=1))
+
+
+def _convert(detector: Detector) -> bytes:
     converter = tf.lite.TFLiteConverter.from_concrete_functions(
         [detector.detect.get_concrete_function()], detector
     )
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
     try:
         with redirect_stdout(io.StringIO()):
-            content = converter.convert()
-    except ConverterError as error:
+            return converter.convert()
+    except Exception as error:  # the converter's own type is not public
         causes = [
             line.split("error: ")[-1] for line in str(error).splitlines() if "error: " in line
         ]
+        if not causes:
+            raise
         raise SELDError(
-            f"the network does not convert to TFLite's builtin operators: {(causes or [error])[0]}"
+            f"the network does not convert to TFLite's builtin operators: {causes[0]}"
         ) from error
-    graph = flatbuffer_utils.read_model_from_bytearray(content)
-    if quantize == "int8" and calibration:
-        graph = quantize_network(graph, calibration)
-    if quantize:
-        compress_weights(graph, quantize)
-    _tidy(graph)
-    path.write_bytes(flatbuffer_utils.convert_object_to_bytearray(graph))
-    with zipfile.ZipFile(path, "a") as archive:
-        archive.writestr(zipfile.ZipInfo(INFO_FILE), info.model_dump_json(indent=1))
 
 
 def _tidy(graph: Any) -> None:
