@@ -1,18 +1,15 @@
 """The `keras-seld` command: arguments, messages and exit codes."""
 
-import io
-import logging
 import os
 import platform
 import signal
 import sys
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stderr
+from argparse import Namespace
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NoReturn
 
 from keras_seld.cli.arguments import parse_arguments
-from keras_seld.utils.errors import SELDError, SELDWarning, as_flags
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,11 +18,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.command in ("demo", "train", "tune") and "tensorflow" not in sys.modules:
         prefer_onednn()
     from keras_seld.cli import commands
+    from keras_seld.cli.messages import command_line_messages, framework_failure, report
+    from keras_seld.cli.native_output import filtered_native_output, report_crashes
+    from keras_seld.utils.errors import SELDError
 
     run = getattr(commands, arguments.command)
-    if arguments.debug:
-        return run(arguments) or 0
-    with _own_messages_only():
+    report_crashes()
+    with (
+        command_line_messages(arguments),
+        nullcontext() if arguments.debug else filtered_native_output(),
+    ):
+        if arguments.debug:
+            return run(arguments) or 0
         previous = signal.signal(signal.SIGTERM, _interrupt)
         try:
             return run(arguments) or 0
@@ -33,18 +37,19 @@ def main(argv: Sequence[str] | None = None) -> int:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return int(arguments.command != "stream")  # whose reader may stop at any time
         except (SELDError, OSError) as error:
-            commands.report(error)
-            return 1
+            report(error)
         except ModuleNotFoundError as error:  # a light install, or a backend that is an extra
-            commands.report(SELDError(f"this needs {error.name}, which is not installed"))
-            return 1
+            report(f"this needs {error.name}, which is not installed")
         except KeyboardInterrupt:
-            resumes = arguments.command in ("train", "tune")
-            but = ", without --overwrite," if resumes and arguments.overwrite else ""
-            print("\nStopped." + f" The same command{but} resumes." * resumes, file=sys.stderr)
+            print(_stopped(arguments), file=sys.stderr)
             return 130
+        except Exception as error:
+            if (cause := framework_failure(error, arguments.command)) is None:
+                raise
+            report(cause)
         finally:
             signal.signal(signal.SIGTERM, previous)
+        return 1
 
 
 def prefer_onednn() -> None:
@@ -60,32 +65,8 @@ def _interrupt(*_: Any) -> NoReturn:
     raise KeyboardInterrupt
 
 
-@contextmanager
-def _own_messages_only() -> Iterator[None]:
-    """Show the package's warnings on one line each, and hide the frameworks' chatter.
-
-    Their native code writes to file descriptor 2 whatever its log level is, so Python's standard
-    error moves to a copy of that, and the original leads nowhere.
-    """
-
-    from keras_seld.utils.progress import get_logger
-
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        get_logger().warning("warning: %s", as_flags(message))
-
-    with ExitStack() as stack:
-        stack.enter_context(warnings.catch_warnings(action="ignore"))
-        warnings.simplefilter("always", SELDWarning)
-        warnings.showwarning = show
-        for name in ("tensorflow", "absl", "jax", "matplotlib"):
-            logging.getLogger(name).addFilter(lambda record: record.levelno >= logging.ERROR)
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")  # a degree sign, in an ASCII locale
-        if sys.__stderr__ and sys.stderr is sys.__stderr__:
-            copy = stack.enter_context(
-                os.fdopen(os.dup(2), "w", 1, sys.__stderr__.encoding, "backslashreplace")
-            )
-            stack.enter_context(redirect_stderr(copy))
-            stack.callback(os.dup2, copy.fileno(), 2)
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-        yield
+def _stopped(arguments: Namespace) -> str:
+    if arguments.command not in ("train", "tune"):
+        return "\nStopped."
+    but = ", without --overwrite," if arguments.overwrite else ""
+    return f"\nStopped. The same command{but} resumes."

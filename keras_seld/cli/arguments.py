@@ -1,10 +1,12 @@
 """The command line's grammar. It imports nothing heavy, so `--help` is instant."""
 
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
 from keras_seld import __version__
+from keras_seld.cli.wildcards import expand
 
 CHANNELS = ("ambix", "fuma", "n3d", "tetrahedral")
 SAMPLE_TYPES = ("int16", "int24", "int32", "float32")
@@ -13,9 +15,15 @@ LABEL_FORMATS = (
     *("cartesian", "cartesian-distance"),
 )
 _MODEL_HELP = "a .keras or .tflite file, a SavedModel or run folder, or 'office'"
+_CAPSULES = "1234"
+_INPUTS = (
+    *("audio", "calibration", "config", "datasets", "ensemble", "interferers", "model", "noise"),
+    *("predictions", "references", "rooms", "sounds", "start_from"),
+)
 
 
 def parse_arguments(argv: Sequence[str] | None) -> Namespace:
+    """The arguments, with wildcards expanded. `flags` names the options that the command has."""
     parser = ArgumentParser(
         prog="keras-seld",
         description="Tells what sounded, when and from where, in four-channel recordings.",
@@ -39,7 +47,28 @@ def parse_arguments(argv: Sequence[str] | None) -> Namespace:
         command.add_argument(
             "--debug", action="store_true", help="show tracebacks and the frameworks' own messages"
         )
-    return parser.parse_args(argv)
+    arguments = parser.parse_args(argv)
+    command = commands.choices[arguments.command]
+    flags = re.findall(r"--([a-z-]+)", command.format_usage())
+    arguments.flags = {flag.replace("-", "_") for flag in flags}
+    _expand_inputs(arguments, command)
+    return arguments
+
+
+def _expand_inputs(arguments: Namespace, command: ArgumentParser) -> None:
+    def matches(given: str | Path) -> list[str | Path]:
+        found = expand(Path(given))
+        return [given] if found == [Path(given)] else [type(given)(path) for path in found]
+
+    for name in _INPUTS:
+        given = getattr(arguments, name, None)
+        if isinstance(given, list):
+            setattr(arguments, name, [path for item in given for path in matches(item)])
+        elif given:
+            first, *others = matches(given)
+            if others:
+                command.error(f"{given} matches {first} and {len(others)} more; name only one")
+            setattr(arguments, name, first)
 
 
 def _demo(parser: ArgumentParser) -> None:
@@ -104,7 +133,7 @@ def _predict(parser: ArgumentParser) -> None:
     _add_detection(parser)
     add("--ensemble", action="append", default=[], metavar="MODEL", help="average with this, too")
     add("--swaps", action="store_true", help="average over the channel swaps")
-    _add_label_format(parser, "the form to write (polar, or polar-distance)")
+    _add_label_format(parser, "the format to write (polar, or polar-distance)")
     add("--plot", action="store_true", help="also draw <stem>.png")
     add("--events", action="store_true", help="also list whole events in <stem>.events.csv")
     add("--audacity", action="store_true", help="also write labels to <stem>.audacity.txt")
@@ -122,15 +151,20 @@ def _stream(parser: ArgumentParser) -> None:
 
 
 def _evaluate(parser: ArgumentParser) -> None:
-    """Score predictions with the official DCASE metrics."""
+    """Score predictions with the DCASE metrics."""
     add = parser.add_argument
     add("references", type=Path, metavar="REFERENCES", help="a folder of label files, or one")
     add("predictions", type=Path, metavar="PREDICTIONS", help="likewise; paired by name")
     add("--folds", nargs="+", type=int, default=[], metavar="N", help="score only these folds")
     _add_classes(parser)
-    _add_label_format(parser, "the predictions' form, and the references' if that is unclear")
+    _add_label_format(parser, "the predictions' format, and the references' if that is unclear")
     _add_distance_unit(parser)
-    add("--metric", choices=("dcase2022", "dcase2024"), help="default: dcase2022, as in 2023")
+    add(
+        "--metric",
+        choices=("dcase2022", "dcase2024"),
+        help="score exactly by that year's official rule (2023 used that of 2022); by default, "
+        "the metrics are those of 2022 and every prediction counts",
+    )
     add("--average", choices=("macro", "micro"), default="macro")
     add("--intervals", action="store_true", help="add 95%% jackknife intervals")
     add("--json", action="store_true", help="print JSON only")
@@ -151,7 +185,7 @@ def _export(parser: ArgumentParser) -> None:
         help="typical recordings or a dataset: calibrates int8, and checks any export",
     )
     add("--window-seconds", type=float, metavar="N", help="default: the training clips' length")
-    add("--sample-rate", type=int, metavar="HZ", help="the device's (24000, or the array's)")
+    add("--sample-rate", type=int, metavar="HZ", help="the device's; default: the model's")
     _add_channels(parser)
     _add_overwrite(parser)
 
@@ -163,7 +197,7 @@ def _add_data(parser: ArgumentParser) -> None:
     _add_array(parser, "the format to read; mic is DCASE's tetrahedron, or the config's array")
     parser.add_argument("--features", choices=("gcc_phat", "salsa_lite"), help="of an array")
     _add_channels(parser)
-    _add_label_format(parser, "the form of the label files that have as many columns")
+    _add_label_format(parser, "the format of the label files that have as many columns")
     parser.add_argument("--distance", action="store_true", default=None, help="learn distances too")
     _add_distance_unit(parser)
     parser.add_argument(
@@ -177,7 +211,7 @@ def _add_run(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--model",
         metavar="NAME",
-        help="conv_conformer (the paper's, and the default), crnn or equivariant",
+        help="an architecture, such as conv_conformer (the default), crnn or equivariant",
     )
     parser.add_argument("--start-from", metavar="MODEL", help="fine-tune a .keras file or 'office'")
     parser.add_argument("--seed", type=int, metavar="N")
@@ -190,7 +224,7 @@ def _add_classes(parser: ArgumentParser) -> None:
 
 def _add_detection(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    _add_array(parser, "declares the audio's format, which must be the model's")
+    _add_array(parser, "asserts that the audio is ambisonics, or from the model's array")
     _add_channels(parser)
     add("--threshold", type=float, metavar="X", help="in place of the model's own")
     add("--smoothing-frames", type=int, metavar="N", help="likewise; 0 switches it off")
@@ -202,16 +236,20 @@ def _add_array(parser: ArgumentParser, text: str) -> None:
 
 def _add_channels(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--channels", choices=CHANNELS, help="the ambisonic order (ambix), or A-format to convert"
+        "--channels",
+        choices=CHANNELS,
+        help="the ambisonic order, or A-format to convert; default: what a file's header or the "
+        "model says, or else ambix",
     )
-    add = parser.add_argument_group("with --channels tetrahedral; by default DCASE's").add_argument
+    title = "with --channels tetrahedral; by default the model's own, or else DCASE's"
+    add = parser.add_argument_group(title).add_argument
     add("--radius-metres", type=float, metavar="X", help="from the centre to a capsule")
     add("--capsules", choices=("rigid_sphere", "cardioid"))
     add(
         "--directions-degrees",
-        nargs=8,
+        nargs=2 * len(_CAPSULES),
         type=float,
-        metavar=("AZ", "EL") * 4,
+        metavar=tuple(f"{angle}{capsule}" for capsule in _CAPSULES for angle in ("AZ", "EL")),
         help="of each channel's capsule",
     )
 

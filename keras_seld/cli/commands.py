@@ -9,26 +9,30 @@ from io import BufferedReader
 from typing import Any, TypeVar, cast
 
 import keras_seld
-from keras_seld.audio.microphones import Channels, Tetrahedral
+from keras_seld.audio.microphones import AMBIX, Channels, Microphone, Tetrahedral
+from keras_seld.cli.messages import report, spelt
 from keras_seld.config import Config
-from keras_seld.model_spec import ModelInfo
-from keras_seld.utils.errors import SELDError, as_flags
+from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import refuse_to_replace
-from keras_seld.utils.progress import get_logger
 from keras_seld.utils.settings import Settings
 
 Group = TypeVar("Group", bound=Settings)
+
+_PIPE_HINT = (
+    "pipe audio in, as in: arecord -t raw -c 4 -r 48000 -f S16_LE | "
+    "keras-seld stream MODEL --sample-rate 48000 --sample-type int16"
+)
 
 
 def demo(arguments: Namespace) -> None:
     from keras_seld.cli.demo import run_demo
 
-    print(run_demo(arguments.out, minutes=arguments.minutes, overwrite=arguments.overwrite))
+    _show(run_demo(arguments.out, **_given(arguments, "minutes", "overwrite")), arguments)
 
 
 def check(arguments: Namespace) -> int:
     found = keras_seld.check_dataset(arguments.datasets, _config(arguments))
-    print(as_flags(found))
+    _show(found, arguments)
     return int(not found.ok)
 
 
@@ -43,7 +47,7 @@ def synthesize(arguments: Namespace) -> None:
         **_given(arguments, "rooms", "interferers", "noise", "overwrite"),
         **dict(_with_array(settings, arguments)),
     )
-    print(summary)
+    _show(summary, arguments)
 
 
 def train(arguments: Namespace) -> None:
@@ -53,13 +57,13 @@ def train(arguments: Namespace) -> None:
 
         join_hosts(**hosts)
     keras_seld.train(arguments.datasets, arguments.out, config, overwrite=arguments.overwrite)
-    print(arguments.out / "model.keras")
+    _show(arguments.out / "model.keras", arguments)
 
 
 def tune(arguments: Namespace) -> None:
     config = _config(arguments)
     options = _given(arguments, "workers", "overwrite")
-    print(keras_seld.tune(arguments.datasets, arguments.out, config, **options))
+    _show(keras_seld.tune(arguments.datasets, arguments.out, config, **options), arguments)
 
 
 def predict(arguments: Namespace) -> int:
@@ -75,7 +79,7 @@ def predict(arguments: Namespace) -> int:
         arguments.audio,
         arguments.out,
         extras=[extra for extra in EXTRAS if getattr(arguments, extra)],
-        channels=_declared(arguments, predictor.info),
+        channels=_declared(arguments, predictor.info.microphone),
         **_given(arguments, "label_format", "overwrite"),
     ):
         if isinstance(result, SELDError):
@@ -84,7 +88,8 @@ def predict(arguments: Namespace) -> int:
         else:
             written += 1
     if written:
-        print(f"Wrote the events of {written} of {written + failed} recordings to {arguments.out}")
+        total = written + failed
+        _show(f"Wrote the events of {written} of {total} recordings to {arguments.out}", arguments)
     return int(failed > 0)
 
 
@@ -99,12 +104,12 @@ def stream(arguments: Namespace) -> None:
         stopped.append(True)
 
     if sys.stdin.isatty():
-        raise SELDError("pipe audio in, as in: arecord -c 4 -r 48000 -f S16_LE | keras-seld stream")
+        raise SELDError(_PIPE_HINT)
     stopped: list[bool] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, end_input)
     model = open_runner(arguments.model)
-    channels = _declared(arguments, model.info)
+    channels = _declared(arguments, model.info.microphone)
     options = _given(arguments, "delay_seconds", "threshold", "smoothing_frames")
     try:
         audio = PcmStream(
@@ -123,22 +128,25 @@ def evaluate(arguments: Namespace) -> None:
     names = ("folds", "classes", "label_format", "distance_unit", "metric", "average", "intervals")
     options = _given(arguments, *names)
     scores = keras_seld.evaluate(arguments.references, arguments.predictions, **options)
-    print(json.dumps(scores.to_dict(), indent=2) if arguments.json else scores)
+    if arguments.json:
+        print(json.dumps(scores.to_dict(), indent=2))
+    else:
+        _show(scores, arguments)
 
 
 def export(arguments: Namespace) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"  # which spares export a second process
     names = ("quantize", "calibration", "window_seconds", "sample_rate", "overwrite")
     options = _given(arguments, *names)
-    options["channels"] = _channels(arguments)
-    print(keras_seld.export_model(arguments.model, arguments.out, **options))
+    known: Microphone = AMBIX
+    if _tetrahedron(arguments) is not None:
+        known = keras_seld.model_info(arguments.model).microphone
+    options["channels"] = _channels(arguments, known)
+    _show(keras_seld.export_model(arguments.model, arguments.out, **options), arguments)
 
 
-def report(error: Exception) -> None:
-    named = isinstance(error, OSError) and error.filename
-    text = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else error
-    for line in as_flags(text).splitlines():
-        get_logger().error("error: %s", line)
+def _show(result: object, arguments: Namespace) -> None:
+    print(spelt(result, arguments))
 
 
 def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
@@ -162,42 +170,53 @@ def _config(arguments: Namespace) -> Config:
         search=_given(arguments, "tuner", "trials", "max_parameters"),
     )
     config = _with_array(config, arguments)
-    channels = _channels(arguments, config.data.channels)
+    channels = _channels(arguments, config.microphone)
     return config.updated(data={"channels": channels}) if channels else config
 
 
 def _with_array(settings: Group, arguments: Namespace) -> Group:
     """`--array mic` and `--features` keep what a config says of the array."""
     features = _given(arguments, "features")
-    if arguments.array == "foa" and features:
-        raise SELDError("--features is for --array mic")
     if arguments.array == "foa":
+        if features:
+            raise SELDError("--features is for --array mic")
         return settings.updated(array=None)
-    if features or (arguments.array and getattr(settings, "array", None) is None):
+    if features or (arguments.array and not getattr(settings, "array", None)):
         return settings.updated(array=features or "mic")
     return settings
 
 
-def _channels(arguments: Namespace, configured: Channels | None = None) -> Channels | None:
-    device = _given(arguments, "radius_metres", "capsules", "directions_degrees")
-    if angles := device.get("directions_degrees"):
-        device["directions_degrees"] = list(zip(angles[::2], angles[1::2], strict=True))
-    channels = arguments.channels or configured
-    if channels == "tetrahedral":
-        channels = configured if isinstance(configured, Tetrahedral) else Tetrahedral()
-    if isinstance(channels, Tetrahedral):
-        return channels.updated(**device)
-    if device:
+def _tetrahedron(arguments: Namespace) -> dict[str, Any] | None:
+    """The keys of a `Tetrahedral` that the flags give, or None if they do not speak of one."""
+    keys = _given(arguments, "radius_metres", "capsules", "directions_degrees")
+    if angles := keys.get("directions_degrees"):
+        keys["directions_degrees"] = list(zip(angles[::2], angles[1::2], strict=True))
+    return keys if keys or arguments.channels == "tetrahedral" else None
+
+
+def _channels(arguments: Namespace, known: Microphone) -> Channels | None:
+    """What `--channels` declares. A tetrahedron is the config's or the model's, but for flags."""
+    if (keys := _tetrahedron(arguments)) is None:
+        return arguments.channels
+    if isinstance(known, Tetrahedral) and arguments.channels in (None, "tetrahedral"):
+        return known.updated(**keys)
+    if arguments.channels != "tetrahedral":
         raise SELDError("the radius, capsules and directions are for --channels tetrahedral")
+    return Tetrahedral.parse(keys)
+
+
+def _declared(arguments: Namespace, model: Microphone) -> Channels | None:
+    """What the flags say that the audio holds. `--array foa` leaves the channel order open."""
+    channels = _channels(arguments, model)
+    if arguments.array == "mic":
+        if channels:
+            raise SELDError("give --array mic for an array's own signals, or else --channels")
+        return "mic"
+    if arguments.array == "foa":
+        model.network_input.require_convertible(AMBIX)
+        if model.array and not channels:
+            raise SELDError(
+                "the model was made for A-format, and knows no order of ambisonics; name one, as "
+                "in --channels ambix"
+            )
     return channels
-
-
-def _declared(arguments: Namespace, info: ModelInfo) -> Channels | None:
-    """What `--array` and `--channels` say that the audio holds."""
-    channels = _channels(arguments)
-    if arguments.array == "foa" and info.array:
-        raise SELDError("the model takes the signals of a microphone array, not ambisonics")
-    if arguments.array == "mic" and channels:
-        raise SELDError("give --array mic for an array's own signals, or else --channels")
-    by_array: dict[str, Channels] = {"foa": "ambix", "mic": "mic"}
-    return channels or by_array.get(arguments.array)

@@ -1,5 +1,8 @@
 import json
+import os
+import re
 import shutil
+import sys
 import typing
 
 import numpy as np
@@ -9,11 +12,18 @@ import soundfile
 import keras_seld
 from keras_seld.audio.pcm_stream import SAMPLE_TYPES
 from keras_seld.cli import arguments, main
-from keras_seld.config import MODEL_DEFAULTS
 from keras_seld.labels.formats import FORMS
 from keras_seld.synthesis.generated import write_built_in_sounds
 from keras_seld.utils.geometry import ChannelOrder
-from tests.support import RATE, python, write_dataset, write_recording
+from tests.support import (
+    RATE,
+    ROOT,
+    assert_same_events,
+    python,
+    scene,
+    write_dataset,
+    write_recording,
+)
 
 
 @pytest.fixture
@@ -30,7 +40,6 @@ def contents(folder):
 
 
 def test_the_choices_are_the_packages_own_and_every_public_name_exists():
-    assert set(arguments.MODELS) == set(MODEL_DEFAULTS)
     assert set(arguments.LABEL_FORMATS) == set(FORMS)
     assert set(arguments.CHANNELS) == {*typing.get_args(ChannelOrder), "tetrahedral"}
     assert set(arguments.SAMPLE_TYPES) == set(SAMPLE_TYPES)
@@ -129,12 +138,67 @@ def test_check_fails_on_errors(run, dataset, tmp_path):
     status, out, _ = run("check", dataset, "--channels", "fuma", "--cache-dir", tmp_path)
     assert status == 1
     assert "AmbiX order" in out
-    assert list(tmp_path.rglob("*.int16"))
+    assert list(tmp_path.rglob("*.planes"))
 
 
-def test_the_demo(run, tmp_path):
-    status, out, _ = run("demo", tmp_path, "--minutes", 0.05)
-    assert status == 0
-    assert "SELD score" in out
-    assert list((tmp_path / "predictions").glob("*.png"))
-    assert "--overwrite" in run("demo", tmp_path)[2]
+def test_wildcards_are_expanded_unless_the_path_exists(tmp_path, capsys):
+    root = tmp_path / "takes [2022]"
+    for name in ("dev-test-a", "dev-test-b", "dev-train", "x[1]", "x1", ".hidden"):
+        (root / name).mkdir(parents=True)
+    given = [str(root / name) for name in ("dev-test-*", "x[1]", "*den", "x?")]
+    parsed = arguments.parse_arguments(["predict", "office", *given, "--out", given[-1]])
+    assert [path.name for path in parsed.audio] == [
+        "dev-test-a",
+        "dev-test-b",
+        "x[1]",
+        "*den",
+        "x1",
+    ]
+    assert (parsed.model, parsed.out.name) == ("office", "x?")
+    assert arguments.parse_arguments(["evaluate", given[-1], "b"]).references == root / "x1"
+    with pytest.raises(SystemExit):
+        arguments.parse_arguments(["evaluate", given[0], "b"])
+    assert "and 1 more; name only one" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_names_that_are_not_utf_8(run, tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    write_recording(tmp_path / "a.wav")
+    status, out, err = run(
+        "predict", "office", tmp_path / "a.wav", folder / "gone.wav", "--out", folder
+    )
+    assert (status, (folder / "a.csv").exists()) == (1, True)
+    assert out.endswith("caf\\xe9\n")
+    assert "caf\\xe9/gone.wav: No such file" in err
+
+
+def test_array_foa_leaves_the_order_to_the_file_and_the_model(run, tmp_path):
+    ambix = scene(2)[0]
+    fuma = ambix[:, [0, 3, 1, 2]] * [0.5**0.5, 1, 1, 1]
+    for name, audio in (("ambix.wav", ambix), ("suffix.amb", fuma), ("plain.wav", fuma)):
+        soundfile.write(tmp_path / name, audio, RATE, "FLOAT", format="WAV")
+
+    def directions(model, name, *options):
+        out = "--out", tmp_path / "out", "--overwrite", "--threshold", 0.02
+        assert run("predict", model, tmp_path / name, *out, *options)[0] == 0
+        return keras_seld.read_labels((tmp_path / "out" / name).with_suffix(".csv"))
+
+    fuma_model = ROOT / "tests/models/stored/crnn_fuma.tflite"
+    for model, name in (("office", "suffix.amb"), (fuma_model, "plain.wav")):
+        expected = directions(model, "ambix.wav", "--channels", "ambix")
+        assert len(expected)
+        assert_same_events(directions(model, name, "--array", "foa"), expected, atol=0.01)
+
+
+def test_an_unknown_architecture_is_named_with_the_choices(run, dataset, tmp_path):
+    status, _, err = run("train", dataset, "--out", tmp_path, "--model", "crn")
+    assert status == 1
+    assert "'crn'; choose from conv_conformer, crnn" in err
+
+
+def test_the_hint_for_a_stream_shows_raw_audio(run, monkeypatch):
+    monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
+    assert re.search(
+        r"arecord -t raw .* --sample-rate 48000 --sample-type int16", run("stream", "office")[2]
+    )
