@@ -6,7 +6,7 @@ converted. Omnidirectional capsules that are close together all pick up nearly t
 """
 
 from functools import cache
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,20 +21,37 @@ _LEVEL_STEP = 7
 _FULL_SCALE = 0.999
 
 _DEAD_POWER_RATIO = 1e-3
-_EXACT_MISFIT = 0.02
-_CLOSE_MISFIT = 0.1
-_CLEAR_MARGIN = 0.03
-_LARGEST_MISFIT = np.log(10)
-_ALIKE_CORRELATION = 0.5
-_EQUAL_BASS_RATIO = 2.0
-_AMBISONIC_RATIOS = (0.6, 1.5)
 _FLAT_POWER_RATIO = 0.1
+_EQUAL_POWER_RATIO = 2.0
+_MOST_DIPOLE_RATIO = 1.5
+_PLAUSIBLE_DIPOLE_RATIOS = (0.35, 1.9)
+_NEAR_SOURCE_RATIO = 0.15
+_ALIKE_CORRELATION = 0.5
+_OMNI_CORRELATION = 0.8
+
+# A misfit is the magnitude of the logarithm of the dipoles' power over W's.
+_EXACT_MISFIT = 0.02
+_ROOM_MISFIT = 0.9
+_LARGEST_MISFIT = np.log(10)
 
 _Pickup: TypeAlias = Literal["ambisonics", "cardioid", "omni"]
 
 _ANY_ORDER = '`channels="ambix"`, `channels="fuma"` or `channels="n3d"`'
-_CARDIOIDS = '`channels="tetrahedral"` with `capsules="cardioid"` and its `radius_metres`'
 _OWN_MODEL = "needs a model that was trained for it"
+
+
+class _Fit(NamedTuple):
+    """Means over cells: the misfits of two readings, and logarithms of `_dipole_ratios`."""
+
+    ambisonic_misfit: float
+    cardioid_misfit: float
+    log_ratio: float
+    log_in_phase_ratio: float
+
+    @classmethod
+    def from_sums(cls, sums: np.ndarray) -> "_Fit":
+        """From the total weight, followed by the weighted sums."""
+        return cls(*sums[1:] / max(sums[0], 1e-30))
 
 
 class ChannelStats:
@@ -56,14 +73,14 @@ class ChannelStats:
         if array := microphone.array:
             self._expected = "cardioid" if array.capsules == "cardioid" else "omni"
         self._waiting: list[np.ndarray] = []
-        self._covariances = np.zeros((len(_BANDS_HZ), self._count, self._count))
-        self._fit = np.zeros(5)
+        self._covariances = np.zeros((len(_BANDS_HZ), self._count, self._count), complex)
+        self._sums = np.zeros(1 + len(_Fit._fields))
         self.forget_levels()
 
     def forget_levels(self) -> None:
         """Judge silence, clipping and dead channels only on what is added from now on."""
         self._power, self._band_power = np.zeros((2, self._count))
-        self._recent_fit = np.zeros_like(self._fit)
+        self._recent_sums = np.zeros_like(self._sums)
         self._clipped = self._samples = 0
 
     def add(self, block: np.ndarray, *, last: bool = False) -> None:
@@ -91,14 +108,13 @@ class ChannelStats:
         powers = np.diagonal(covariances.real, axis1=2, axis2=3)
         weights = np.sqrt(powers.sum(axis=2))
         self._band_power += np.tensordot(weights, powers)
-        self._covariances += np.einsum("cb,cbij->bij", 1 / (weights + 1e-30), covariances.real)
-        # Cardioids pick up half of W, and half of the dipole along their axis.
+        self._covariances += np.einsum("cb,cbij->bij", 1 / (weights + 1e-30), covariances)
         converted = self._to_ambix @ covariances @ self._to_ambix.T
         (ratio, in_phase), (converted_ratio, _) = map(_dipole_ratios, (covariances, converted))
         values = (np.ones_like(ratio), np.abs(ratio), np.abs(converted_ratio), ratio, in_phase)
-        fit = np.tensordot(values, weights)
-        self._fit += fit
-        self._recent_fit += fit
+        sums = np.tensordot(values, weights)
+        self._sums += sums
+        self._recent_sums += sums
 
     @property
     def clipped_share(self) -> float:
@@ -112,8 +128,8 @@ class ChannelStats:
     @property
     def dead_channels(self) -> list[str]:
         """The channels that are 30 dB under the loudest, unless the sources lie in their null."""
-        ambisonic_misfit, cardioid_misfit, *_ = _means(self._recent_fit)
-        misfits = {"ambisonics": ambisonic_misfit, "cardioid": cardioid_misfit}
+        fit = _Fit.from_sums(self._recent_sums)
+        misfits = {"ambisonics": fit.ambisonic_misfit, "cardioid": fit.cardioid_misfit}
         if misfits.get(self._expected, np.inf) < _EXACT_MISFIT:
             return []
         powers = np.array([self._power, self._band_power])
@@ -123,53 +139,80 @@ class ChannelStats:
     @property
     def other_format(self) -> str | None:
         """Why this is plainly not what it is taken for, and what to do about it; or None."""
-        if not self._fit[0] or self.dead_channels:
+        if not self._sums[0]:
             return None
-        pickup = self._pickup()
-        if self._routine_mask and pickup != self._expected:
+        pickup, own = self._pickup(), option_for(self._microphone)
+        if self._expected == "ambisonics" and pickup in ("cardioid", "omni"):
+            return _not_ambisonics(pickup)
+        if self._routine_mask and pickup is None:
             return (
-                "is surround sound by its header, which names four loudspeakers, and by its "
-                f'audio; if it is not, say what it holds: {_ANY_ORDER}, `channels="tetrahedral"` '
-                'or `channels="mic"`'
-                if pickup is None
-                else self._mismatch(pickup)
+                "is surround sound by its header, which names four loudspeakers, and its audio "
+                f"does not say otherwise; if it is not, say what it holds, as in {own}"
             )
-        if isinstance(self._microphone, Tetrahedral) and pickup != "ambisonics" and self._flat():
+        exact = _Fit.from_sums(self._sums).ambisonic_misfit < _EXACT_MISFIT
+        if self._expected == "ambisonics" or (self.dead_channels and not exact):
+            return None
+        unlike = exact or self._bass_correlation < _ALIKE_CORRELATION
+        if pickup == "ambisonics" and unlike and not self._equal_bass:
             return (
-                "looks like a flat array, not like a tetrahedron: its capsules tell only two "
-                f"axes. A flat array {_OWN_MODEL}"
+                "looks like ambisonics, not like a microphone array: its last three channels "
+                f"together have the power of the first. If it is, pass {_ANY_ORDER} with a model "
+                f"that takes ambisonics; if it is not, pass {own}"
             )
-        return None if pickup in (None, self._expected) else self._mismatch(pickup)
+        return self._other_device(own) if isinstance(self._microphone, Tetrahedral) else None
 
     @property
     def format_warning(self) -> str | None:
         """`other_format`, or else the weaker sign that ambisonics has another channel order."""
-        if cause := self.other_format:
+        if (cause := self.other_format) or self._expected != "ambisonics":
             return cause
-        if self._expected != "ambisonics" or self.dead_channels:
+        ratio = np.exp(_Fit.from_sums(self._sums).log_in_phase_ratio)
+        if ratio < _MOST_DIPOLE_RATIO or "W" in self.dead_channels:
             return None
-        ratio, in_phase = np.exp(_means(self._fit)[2:])
-        if ratio < _AMBISONIC_RATIOS[0] or in_phase > _AMBISONIC_RATIOS[1]:
-            return (
-                f"its levels do not fit {option_for(self._microphone)}: the dipoles have "
-                f"{ratio:.1f} times the power that W implies. Check its channel order, which is "
-                f"one of {_ANY_ORDER}"
-            )
-        return None
+        return (
+            f"its dipoles have {ratio:.1f} times the power that {option_for(self._microphone)} "
+            f"allows; check its channel order, which is one of {_ANY_ORDER}"
+        )
+
+    @property
+    def _bass_correlation(self) -> float:
+        """The least correlation of two channels in the lowest band."""
+        bass = self._covariances[0].real
+        amplitudes = np.sqrt(np.diag(bass) + 1e-30)
+        return float((bass / np.outer(amplitudes, amplitudes)).min())
+
+    @property
+    def _equal_bass(self) -> bool:
+        power = np.diag(self._covariances[0].real)
+        return bool(power.max() < _EQUAL_POWER_RATIO * power.min())
 
     def _pickup(self) -> _Pickup | None:
         """What the channels are, where that is plain."""
-        ambisonic_misfit, cardioid_misfit, log_ratio, log_in_phase = _means(self._fit)
-        bass = self._covariances[0] + 1e-30 * np.eye(self._count)
-        power = np.diag(bass)
-        alike = (bass / np.sqrt(np.outer(power, power))).min() > _ALIKE_CORRELATION
-        lowest, highest = np.log(_AMBISONIC_RATIOS)
-        if cardioid_misfit + _CLEAR_MARGIN < ambisonic_misfit / 2 and cardioid_misfit < 0.5:
+        fit, bass = _Fit.from_sums(self._sums), self._covariances[0]
+        gains = bass[0, 1:] / (bass[0, 0].real + 1e-30)
+        correlation, equal = self._bass_correlation, self._equal_bass
+        if correlation > _ALIKE_CORRELATION and np.square(gains.real).sum() > _MOST_DIPOLE_RATIO:
+            return "omni" if equal and correlation > _OMNI_CORRELATION else "cardioid"
+        near_source = np.square(gains.imag).sum() > _NEAR_SOURCE_RATIO * np.square(abs(gains)).sum()
+        if _fits_better(fit.cardioid_misfit, fit.ambisonic_misfit) and not near_source:
             return "cardioid"
-        if alike and log_in_phase > highest:
-            return "omni" if power.max() < _EQUAL_BASS_RATIO * power.min() else "cardioid"
-        if ambisonic_misfit + _CLEAR_MARGIN < cardioid_misfit / 2 and lowest < log_ratio < highest:
-            return "ambisonics" if not alike or ambisonic_misfit < _CLOSE_MISFIT else None
+        lowest, highest = np.log(_PLAUSIBLE_DIPOLE_RATIOS)
+        plausible = lowest < fit.log_ratio < highest and (near_source or not equal)
+        return "ambisonics" if plausible and fit.ambisonic_misfit < _ROOM_MISFIT else None
+
+    def _other_device(self, own: str) -> str | None:
+        """Why this is not from the tetrahedral microphone that it is said to be from."""
+        fit = _Fit.from_sums(self._sums)
+        if self._expected == "omni" and _fits_better(2 * fit.cardioid_misfit, fit.ambisonic_misfit):
+            return (
+                "looks like cardioids, not like omnidirectional capsules on a sphere; pass "
+                f'{own} with `capsules="cardioid"` and its `radius_metres`'
+            )
+        if self._flat():
+            return (
+                "looks like a flat array, not like a tetrahedron: its capsules tell only two "
+                f"axes. A flat array {_OWN_MODEL}, and {own} is only for a tetrahedron"
+            )
         return None
 
     def _flat(self) -> bool:
@@ -177,41 +220,35 @@ class ChannelStats:
 
         Those of any flat rectangle do, unless its channels are in the order that lacks Z.
         """
-        converted = self._to_ambix @ self._covariances[:2].sum(axis=0) @ self._to_ambix.T
+        converted = self._to_ambix @ self._covariances[:2].real.sum(axis=0) @ self._to_ambix.T
         # Unequal gains leak W into the dipoles.
         dipoles = converted[1:, 1:] - np.outer(converted[0, 1:], converted[0, 1:]) / converted[0, 0]
         y, _, x = np.diag(dipoles)
         _, middle, largest = np.linalg.eigvalsh(dipoles)
         return bool(middle > _FLAT_POWER_RATIO * largest and min(x, y) < _FLAT_POWER_RATIO * middle)
 
-    def _mismatch(self, pickup: _Pickup) -> str | None:
-        own = option_for(self._microphone)
-        if pickup == "ambisonics":
-            remedy = f"if it is, name its order ({_ANY_ORDER}) to a model that takes ambisonics"
-            return (
-                "looks like ambisonics, not like a microphone array: its last three channels "
-                f"together have the power of the first; {remedy}, and if it is not, pass {own}"
-            )
-        if self._expected != "ambisonics":
-            if not isinstance(self._microphone, Tetrahedral):
-                return None
-            capsules = "cardioid" if pickup == "cardioid" else "rigid_sphere"
-            return (
-                f"looks like {pickup} capsules, not like {self._microphone.capsules} ones; pass "
-                f'{own} with `capsules="{capsules}"` and its `radius_metres`'
-            )
-        if pickup == "cardioid":
-            found, remedy = "the cardioids of A-format", f"for A-format pass {_CARDIOIDS}"
-        else:
-            found = "an array of omnidirectional microphones, whose bass is all alike"
-            remedy = (
-                'only if they sit at the corners of a tetrahedron, pass `channels="tetrahedral"`. '
-                f"A flat board or any other array {_OWN_MODEL}"
-            )
-        return (
-            f"does not look like first-order ambisonics (FOA), but like {found}; {remedy}. If it "
-            f"is ambisonics, name its order: {_ANY_ORDER}"
+
+def _fits_better(misfit: float, rival_misfit: float) -> bool:
+    return misfit < min(_ROOM_MISFIT, rival_misfit - _EXACT_MISFIT)
+
+
+def _not_ambisonics(pickup: _Pickup) -> str:
+    if pickup == "cardioid":
+        found = "the cardioids of A-format"
+        remedy = (
+            'For those, pass `channels="tetrahedral"` with `capsules="cardioid"` and their '
+            "`radius_metres`"
         )
+    else:
+        found = "a microphone array, whose capsules pick up the same bass"
+        remedy = (
+            f"A flat board or any other array {_OWN_MODEL}; only for capsules at the corners of a "
+            'tetrahedron, pass `channels="tetrahedral"` with `capsules` and `radius_metres`'
+        )
+    return (
+        f"does not look like first-order ambisonics (FOA), but like {found}. {remedy}. If it is "
+        f"ambisonics, name its order: {_ANY_ORDER}"
+    )
 
 
 @cache
@@ -232,7 +269,3 @@ def _dipole_ratios(covariances: np.ndarray) -> np.ndarray:
     gains = covariances[..., 0, 1:] / w
     ratios = np.sum([powers[..., 1:] / w - gains.imag**2, gains.real**2], axis=-1)
     return np.log(np.maximum(ratios, 1e-30)).clip(-_LARGEST_MISFIT, _LARGEST_MISFIT)
-
-
-def _means(sums: np.ndarray) -> np.ndarray:
-    return sums[1:] / max(sums[0], 1e-30)

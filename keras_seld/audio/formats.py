@@ -27,7 +27,7 @@ _IXML_TRACK = re.compile(r"<INTERLEAVE_INDEX>(\d{1,3})</INTERLEAVE_INDEX>\s*<NAM
 _MODE = re.compile(rf"\bRec Mode=({'|'.join(_BY_MODE)})\b", re.IGNORECASE)
 
 _ROUTINE_MASKS = (0x33, 0x107)
-"""Quad and 4.0, which libsndfile, sox and ffmpeg write for any four channels that they are given."""
+"""Quad and 4.0, which libsndfile, sox and ffmpeg write for any four channels."""
 
 
 @dataclass(frozen=True)

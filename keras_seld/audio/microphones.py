@@ -24,6 +24,7 @@ _DCASE_DIRECTIONS_DEGREES = ((45, 35), (-45, -35), (135, -35), (-135, 35))
 _DCASE_RADIUS_METRES = 0.042
 _WIDEST_METRES = 0.44  # sound crosses this within the 31 lags of GCC-PHAT
 _NARROWEST_METRES = 0.005
+_ENOUGH_BANDWIDTH = 0.6  # of that of the features
 _TOLERANCE = 0.02  # of the array's radius
 
 _Point = tuple[float, float, float]
@@ -101,7 +102,12 @@ class Microphone(Settings):
 
     def rate_too_low(self, sample_rate: int, feature_rate: int) -> str | None:
         """Why a recording at this rate lacks what features at `feature_rate` need, or None."""
-        return None
+        if sample_rate >= _ENOUGH_BANDWIDTH * feature_rate:
+            return None
+        return (
+            f"is at {sample_rate} Hz, so it lacks the sound from {sample_rate / 2000:g} to "
+            f"{feature_rate / 2000:g} kHz that the model listens to"
+        )
 
     def require_convertible(self, source: "Microphone") -> None:
         """Check that a model which takes this format can be given audio from `source`.
@@ -112,9 +118,9 @@ class Microphone(Settings):
         if self.array is None:
             if isinstance(source, MicArray):
                 raise SELDError(
-                    "the model takes ambisonics, not the signals of a microphone array. If the "
-                    'capsules sit at the corners of a tetrahedron, pass `channels="tetrahedral"`; '
-                    "any other array needs a model that was trained for it"
+                    "the model takes ambisonics, not the signals of a microphone array. A flat "
+                    "board or any other array needs a model that was trained for it; only for "
+                    'capsules at the corners of a tetrahedron, pass `channels="tetrahedral"`'
                 )
         elif source.array is None:
             raise SELDError(
@@ -268,7 +274,7 @@ class Tetrahedral(Microphone):
 
     @property
     def gains(self) -> np.ndarray:
-        """(capsules, 4): the AmbiX gains of each capsule's direction."""
+        """(capsules, AmbiX channels): the AmbiX gains of each capsule's direction."""
         return plane_wave_gains(to_cartesian(*np.transpose(self.directions_degrees)))
 
     @property

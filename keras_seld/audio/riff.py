@@ -109,7 +109,7 @@ class WavHeader:
 
 
 def is_chunk_head(head: bytes, *, room_bytes: int) -> bool:
-    """Whether the bytes after some samples begin a chunk, tags or another file, and are no audio."""
+    """Whether the bytes after some samples begin a chunk, tags or another file."""
     if head.startswith((*CONTAINERS, b"ID3")):
         return True
     if len(head) < CHUNK_HEAD.size:

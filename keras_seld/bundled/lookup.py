@@ -18,4 +18,4 @@ def model_path(model: PathLike, bundled_suffix: str) -> Path:
         return path
     if str(model) in names:
         return _FOLDER / f"{model}{bundled_suffix}"
-    raise SELDError(f"{model}: no such model" + f"; bundled are: {listed(names)}" * bool(names))
+    raise SELDError(f"{model}: no such model; bundled are: {listed(names)}")

@@ -4,8 +4,9 @@ import json
 import os
 import threading
 import zipfile
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -27,8 +28,12 @@ Model: TypeAlias = "keras.Model | PathLike | Runner"
 BATCH_WINDOWS = 6
 """How many windows are best given at once. Those of a minute then spread evenly over cores."""
 
+_LARGEST_INFO_BYTES = 2**20
+
 
 class Runner(ABC):
+    """A model that is ready to run, whatever its format."""
+
     info: ModelInfo
 
     @property
@@ -93,14 +98,30 @@ class ExportedRunner(Runner):
 
     @abstractmethod
     def outputs(self, waveform: np.ndarray) -> dict[str, np.ndarray]:
-        """All outputs for one window (1, samples, 4) in the model's own channel order."""
+        """All outputs for one window (1, samples, channels) in the model's own channel order."""
 
     def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
-        if self.info.channels in ("fuma", "n3d"):
-            waveform = waveform @ FROM_AMBIX[str(self.info.channels)]
+        if isinstance(microphone := self.info.microphone, Ambisonics) and microphone != AMBIX:
+            waveform = waveform @ FROM_AMBIX[microphone.order]
         firsts = [start * self.info.label_frame_samples for start in starts]
         windows = [waveform[None, first : first + self.info.window_samples] for first in firsts]
         return np.concatenate([self.outputs(window)["accdoa"] for window in windows])
+
+    def _require_shapes(self, path: Path, shapes: Mapping[str, Sequence[int]]) -> None:
+        """Raise unless the graph's input and outputs, by name, are what its `info` says."""
+        info = self.info
+        slots = (1, info.window_label_frames, len(info.classes), info.tracks)
+        expected = {
+            "waveform": (1, info.window_samples, info.microphone.channel_count),
+            "accdoa": (1, info.window_label_frames, info.layout.width),
+            "confidences": slots,
+        }
+        for name, shape in expected.items():
+            if (found := tuple(map(int, shapes.get(name, ())))) != shape:
+                raise SELDError(
+                    f"{path}: by its {INFO_FILE}, {name} has the shape {shape}, but in the graph "
+                    f"it has {found}; export the model again"
+                )
 
 
 class TFLiteRunner(ExportedRunner):
@@ -110,9 +131,12 @@ class TFLiteRunner(ExportedRunner):
         self.info, self._content = _exported_info(path), path.read_bytes()
         self._idle: SimpleQueue[Any] = SimpleQueue()
         try:
-            self._idle.put(self._new_interpreter())
+            detect = self._new_interpreter()
         except (ValueError, RuntimeError) as error:
             raise SELDError(f"{path}: cannot be opened: {error}") from None
+        details = detect.get_input_details() | detect.get_output_details()
+        self._require_shapes(path, {name: detail["shape"] for name, detail in details.items()})
+        self._idle.put(detect)
 
     def outputs(self, waveform: np.ndarray) -> dict[str, np.ndarray]:
         try:
@@ -135,6 +159,9 @@ class SavedModelRunner(ExportedRunner):
 
         self.info = _exported_info(path)
         self._loaded = tf.saved_model.load(str(path))  # the signature alone would free the weights
+        signature = self._loaded.signatures["serving_default"]
+        specs = signature.structured_input_signature[1] | signature.structured_outputs
+        self._require_shapes(path, {name: spec.shape for name, spec in specs.items()})
 
     def outputs(self, waveform: np.ndarray) -> dict[str, np.ndarray]:
         outputs = self._loaded.signatures["serving_default"](waveform=waveform)
@@ -142,6 +169,7 @@ class SavedModelRunner(ExportedRunner):
 
 
 def open_runner(model: Model) -> Runner:
+    """Open a Keras model, a stored model in any format, or a bundled one."""
     if isinstance(model, Runner):
         return model
     if not isinstance(model, str | os.PathLike):
@@ -157,15 +185,44 @@ def open_runner(model: Model) -> Runner:
 
 
 def model_info(model: Model) -> ModelInfo:
-    """The classes, thresholds and input of a Keras model, or of a stored model in any format."""
+    """Tell a model's classes, thresholds and input.
+
+    Args:
+        model: A Keras model, the path of a model in any format, a run folder, or a bundled name.
+
+    Returns:
+        The `ModelInfo`.
+
+    Raises:
+        SELDError: If there is no such model, or it is damaged or of a later release.
+
+    Example:
+        >>> info = keras_seld.model_info("office")
+        >>> len(info.classes), info.sample_rate, info.channels
+        (11, 24000, 'ambix')
+    """
     return open_runner(model).info
 
 
 def _exported_info(path: Path) -> ModelInfo:
     try:
         folder: Any = path / "assets.extra" if path.is_dir() else zipfile.Path(path)
-        values = json.loads((folder / INFO_FILE).read_bytes())
-    except (OSError, KeyError, ValueError, zipfile.BadZipFile):
+        with (folder / INFO_FILE).open("rb") as file:
+            content = file.read(_LARGEST_INFO_BYTES + 1)
+    except (OSError, KeyError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
         raise SELDError(f"{path}: is cut off, or was not exported by keras_seld") from None
-    check_model_format(values.get("format_version", 0))
-    return ModelInfo.parse(values, origin=path)
+    if len(content) > _LARGEST_INFO_BYTES:
+        raise _damaged(path, "it is far too long")
+    try:
+        values = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise _damaged(path, error) from None
+    if not isinstance(values, dict):
+        raise _damaged(path, "it is not a JSON object")
+    if isinstance(version := values.get("format_version"), int):
+        check_model_format(version)
+    return ModelInfo.parse(values, origin=f"{path}: {INFO_FILE}")
+
+
+def _damaged(path: Path, cause: object) -> SELDError:
+    return SELDError(f"{path}: its {INFO_FILE} is damaged ({cause}); export the model again")

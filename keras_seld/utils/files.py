@@ -1,10 +1,12 @@
 """Finding files, reading text, and writing so that nothing is ever lost."""
 
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,6 +16,14 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 PARTIAL_PREFIX = ".partial-"
 """Starts the name of the hidden folder in which an output is made."""
+
+LABEL_TREES = ("metadata_dev", "metadata_eval", "metadata", "labels", "annotations")
+"""The names of the folders in which datasets keep their labels."""
+
+_AUDIO_TREES = ("foa_dev", "foa_eval", "foa", "mic_dev", "mic_eval", "mic", "audio")
+_SPLIT_FOLDER = re.compile(
+    r"dev-(train|val|test)(-.*)?|train(ing)?|val(id|idation)?|test(ing)?|eval(uation)?|fold\d+"
+)
 
 
 def find_files(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:
@@ -35,6 +45,27 @@ def find_files(folder: Path, suffixes: Collection[str] | None = None) -> list[Pa
     if not folder.is_dir():
         raise SELDError(f"{folder}: no such folder")
     return list(walk(folder, {folder.resolve()}))
+
+
+def up_through_layout(folder: Path) -> Iterator[Path]:
+    """An absolute folder, then those above it while their names show them to be one dataset."""
+    yield folder
+    if any((folder / name).is_dir() for name in ("foa_dev", "mic_dev", "metadata_dev")):
+        return
+    name = folder.name.lower()
+    in_layout = name in LABEL_TREES + _AUDIO_TREES or _SPLIT_FOLDER.fullmatch(name)
+    visible = takewhile(lambda part: not part.name.startswith("."), (folder, *folder.parents))
+    if in_layout or any(map(_is_mirrored_tree, visible)):
+        yield from up_through_layout(folder.parent)
+
+
+def _is_mirrored_tree(folder: Path) -> bool:
+    """Whether a folder is one of a dataset's trees, whose subfolders may have any names."""
+    name = folder.name.lower()
+    if name not in LABEL_TREES + _AUDIO_TREES:
+        return False
+    twins = _AUDIO_TREES if name in LABEL_TREES else LABEL_TREES
+    return name.endswith(("_dev", "_eval")) or any(folder.with_name(t).is_dir() for t in twins)
 
 
 def read_text(path: Path) -> str:

@@ -1,3 +1,4 @@
+import os
 import struct
 
 import numpy as np
@@ -6,9 +7,9 @@ import soundfile
 import soxr
 
 from keras_seld import SELDError
-from keras_seld.audio.channel_stats import ChannelStats
+from keras_seld.audio.audio_file import AudioFile
 from keras_seld.audio.reader import AudioReader
-from tests.support import RATE, gains, plane_wave, scene
+from tests.support import RATE, gains, scene
 
 AUDIO = scene(1.5)[0]
 
@@ -41,19 +42,6 @@ def test_other_rates_are_resampled_across_blocks(rate):
     audio = np.sin(2 * np.pi * 440 * np.arange(11 * RATE) / RATE)[:, None] * gains(30, 10) / 2
     result = read(soxr.resample(audio, RATE, rate), sample_rate=rate)
     np.testing.assert_allclose(result[500:-500], audio[500:-500], atol=1e-4)
-
-
-def test_a_b_format_header_declares_fuma(tmp_path):
-    path = tmp_path / "a.amb"
-    soundfile.write(
-        path, AUDIO[:, [0, 3, 1, 2]] * [0.5**0.5, 1, 1, 1], RATE, "FLOAT", format="WAVEX"
-    )
-    plain, b_format = (
-        bytes.fromhex("00001000800000aa00389b71"),
-        bytes.fromhex("2107d3118644c8c1ca000000"),
-    )
-    path.write_bytes(path.read_bytes().replace(plain, b_format, 1))
-    np.testing.assert_allclose(read(path), AUDIO, atol=1e-6)
 
 
 @pytest.mark.parametrize("container", ["WAV", "RF64"])
@@ -128,16 +116,90 @@ def test_arrays_of_integers_are_scaled_and_transposed_ones_refused():
         AudioReader(AUDIO)
 
 
-def stats_of(audio):
-    stats = ChannelStats(RATE)
-    stats.add(audio.astype(np.float32), last=True)
-    return stats
+@pytest.mark.parametrize(
+    ("samples", "both_readings"),
+    [
+        ((AUDIO * 2**15).astype(np.int64), "16-bit samples or very quiet 64-bit"),
+        ((AUDIO * 2**15).astype(np.int32), "16-bit samples or very quiet 32-bit"),
+        ((AUDIO * 2**23).astype(np.int32), "24-bit samples or very quiet 32-bit"),
+        ((AUDIO * 2**31).astype(np.int64), "32-bit samples or very quiet 64-bit"),
+        (AUDIO * 2**15, "integer samples or far too loud"),
+        ((AUDIO * 2**7).round(), "integer samples or far too loud"),
+    ],
+    ids=lambda value: "",
+)
+def test_an_array_of_unclear_scale_is_refused(samples, both_readings):
+    with pytest.raises(SELDError, match=f"{both_readings}.*floats within"):
+        AudioReader(samples, sample_rate=RATE)
 
 
-def test_arrays_of_capsules_are_told_from_ambisonics(reference):
-    source = plane_wave(0, 0)[:, :1]
-    capsules = np.array([gains(*way) for way in ((45, 35), (-45, -35), (135, -35), (-135, 35))])
-    assert "does not look like" in stats_of(source + 0.05 * plane_wave(45, 35, seed=1)).other_format
-    assert stats_of(scene()[0] @ (capsules * [0.6, 0.4, 0.4, 0.4]).T).other_format
-    assert stats_of(plane_wave(45, 35)).other_format is None
-    assert stats_of(soundfile.read(reference / "starss22/excerpt.wav")[0]).other_format is None
+def test_arrays_of_clear_scale_are_read_however_loud_or_quiet():
+    quiet = (AUDIO * 2**23 / 1000).astype(np.int32) << 8
+    cases = [(quiet, AUDIO / 1000), ((AUDIO * 2**31).astype(np.int32), AUDIO), (9 * AUDIO,) * 2]
+    for samples, expected in [*cases, (np.zeros(AUDIO.shape, np.int64), 0)]:
+        np.testing.assert_allclose(read(samples, sample_rate=RATE), expected, atol=2e-7)
+
+
+def test_a_float_file_of_integer_samples_fails_the_check_but_can_be_read(tmp_path):
+    soundfile.write(tmp_path / "a.wav", AUDIO * 2**15, RATE, "FLOAT")
+    np.testing.assert_array_equal(read(tmp_path / "a.wav"), AUDIO * 2**15)
+    with pytest.raises(SELDError, match="integer samples"):
+        AudioReader(tmp_path / "a.wav").check_format()
+
+
+def test_a_sample_rate_may_be_any_whole_number():
+    for rate in (24000.0, np.float32(RATE), np.int16(RATE)):
+        np.testing.assert_array_equal(read(AUDIO, sample_rate=rate), AUDIO)
+    for rate in (24000.5, "24000", np.nan, np.inf, 48, True, 1e12):
+        with pytest.raises(SELDError, match="Hz"):
+            AudioReader(AUDIO, sample_rate=rate)
+
+
+def test_a_name_that_is_not_utf_8(tmp_path):
+    soundfile.write(tmp_path / "a.flac", AUDIO, RATE)
+    path = (tmp_path / "a.flac").rename(tmp_path / os.fsdecode(b"k\xfcche.flac"))
+    np.testing.assert_allclose(read(path), AUDIO, atol=1e-4)
+
+
+@pytest.mark.parametrize("states_length", [False, True])
+@pytest.mark.parametrize("skipped_frames", [0, 3])
+def test_flac_from_a_pipe_or_a_segmenter(tmp_path, states_length, skipped_frames):
+    """A segment's frames are numbered on from the one before, and its header is the whole's."""
+    path, skipped = tmp_path / "a.flac", 4096 * skipped_frames
+    soundfile.write(path, AUDIO[: skipped or 4096], RATE)
+    head_size = path.stat().st_size
+    soundfile.write(path, AUDIO, RATE)
+    content = bytearray(path.read_bytes())
+    if skipped:
+        del content[content.index(b"\xff\xf8", 42) : head_size]
+    if not states_length:
+        content[22:42] = bytes(20)
+    path.write_bytes(content)
+    reader = AudioReader(path)
+    assert (reader.samples, reader.check_format()) == (len(AUDIO) - skipped, None)
+    np.testing.assert_allclose(read(path), AUDIO[skipped:], atol=1e-4)
+
+
+def test_bw64(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", AUDIO, RATE, "PCM_24", format="RF64")
+    path.write_bytes(b"BW64" + path.read_bytes()[4:] + b"axml\x10\0\0\0" + 16 * b"x")
+    assert not AudioReader(path).cut_off
+    np.testing.assert_allclose(read(path), AUDIO, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("stated", "tags"),
+    [("wrapped", b""), ("wrapped", b"LIST\4\0\0\0INFO"), (2**32 - 1, b""), (2**31, b"")],
+)
+def test_a_plain_wav_over_4_gib_keeps_its_end(tmp_path, stated, tags):
+    ending, size = (AUDIO[:4096] * 2**15).astype("<i2"), 2**32 + 2**20
+    soundfile.write(path := tmp_path / "a.wav", ending[:0], RATE)
+    with path.open("rb+") as file:
+        file.seek(40)
+        file.write(struct.pack("<I", size % 2**32 if stated == "wrapped" else stated))
+        file.seek(44 + size - ending.nbytes)  # which leaves a hole that takes no room
+        file.write(ending.tobytes() + tags)
+    audio = AudioFile(path)
+    assert (audio.shape, audio.cut_off) == ((size // 8, 4), False)
+    np.testing.assert_array_equal(*audio.stretches([size // 8 // 4096 - 1], 4096), ending)
+    path.unlink()

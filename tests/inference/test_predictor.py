@@ -9,12 +9,22 @@ import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keras_seld import Events, Predictor, SELDError, SELDWarning, model_info, predict, score
+from keras_seld import (
+    Events,
+    Predictor,
+    SELDError,
+    SELDWarning,
+    StreamingDetector,
+    build_model,
+    model_info,
+    predict,
+    score,
+)
 from keras_seld.inference.runners import Runner
 from keras_seld.inference.tracking import SourceTracker
 from keras_seld.inference.windows import plan_windows, read_spans
 from keras_seld.model_spec import ModelInfo
-from tests.support import RATE, assert_same_events, events_of, plane_wave, scene
+from tests.support import RATE, TINY, assert_same_events, events_of, plane_wave, scene
 
 AUDIO, ROWS = scene(12.35, seed=77)
 
@@ -22,9 +32,9 @@ AUDIO, ROWS = scene(12.35, seed=77)
 class Intensity(Runner):
     """No network: its given track points where the sound of each label frame comes from."""
 
-    def __init__(self, track=0, bias=(0, 0, 0)):
+    def __init__(self, track=0, bias=(0, 0, 0), classes=("any",), **info):
         self.info = ModelInfo(
-            architecture="", classes=["any"], tracks=2, thresholds=[0.5], parameters=0
+            architecture="", classes=classes, tracks=2, thresholds=[0.5], parameters=0, **info
         )
         self.track, self.bias = track, bias
 
@@ -110,6 +120,34 @@ def test_audio_that_is_not_ambisonics_is_refused_unless_declared():
         assert predict(Intensity(), omnis, RATE, channels="ambix")
 
 
+def test_the_format_is_checked_before_the_model_runs():
+    model = Intensity()
+    model.run = None
+    late_omnis = np.r_[np.zeros((40 * RATE, 4)), plane_wave(0, 0, 20)[:, [0, 0, 0, 0]]]
+    with pytest.raises(SELDError, match="does not look like"):
+        predict(model, late_omnis, RATE)
+
+
+def test_a_model_reads_audio_in_its_own_order_unless_told_otherwise():
+    model, expected = Intensity(channels="fuma"), predict(Intensity(), AUDIO, RATE)
+    fuma = AUDIO[:, [0, 3, 1, 2]] * [0.5**0.5, 1, 1, 1]
+    assert_same_events(predict(model, fuma, RATE), expected, atol=1e-5)
+    assert_same_events(predict(model, AUDIO, RATE, channels="ambix"), expected)
+    assert_same_events(StreamingDetector(model).push(fuma)[:20], expected[:20], atol=1e-5)
+
+
+def test_telephone_audio_gets_a_warning():
+    with pytest.warns(SELDWarning, match="8000 Hz, so it lacks the sound from 4 to 12 kHz"):
+        assert predict(Intensity(), soxr.resample(AUDIO, RATE, 8000), 8000.0)
+
+
+def test_no_events_still_have_the_classes():
+    detector, silence = StreamingDetector(Intensity()), np.full((100, 4), 1e-6)
+    results = [predict(Intensity(), silence, RATE), detector.push(silence)]
+    results += [detector.finish(), detector.finish()]
+    assert {(len(events), events.classes) for events in results} == {(0, ("any",))}
+
+
 def test_a_cut_off_file_is_used_with_a_warning(tmp_path):
     soundfile.write(path := tmp_path / "a.wav", plane_wave(30, 10, 2), RATE)
     path.write_bytes(path.read_bytes()[: -8 * RATE])
@@ -158,16 +196,29 @@ def test_a_bare_network_is_taken_to_have_three_tracks():
     assert predict(network, AUDIO, RATE).frame.max() == 123
 
 
-@pytest.mark.parametrize("kind", ["silence", "white", "brown", "one direction"])
-def test_the_bundled_model_hears_nothing_in_silence_and_steady_noise(kind):
-    white = 0.02 * np.random.default_rng(1).standard_normal((12 * RATE, 4))
-    brown = np.fft.irfft(
-        np.fft.rfft(white, axis=0) / (1 + np.arange(6 * RATE + 1)[:, None] / 1200), axis=0
+def test_other_feature_settings_give_the_frames_that_the_network_does():
+    features = {"sample_rate": 32_000, "mel_bands": 128}
+    model = build_model("crnn", classes=2, features=features, **TINY["crnn"])
+    audio = soxr.resample(AUDIO[: 5 * RATE], RATE, 32_000)
+    output = model.predict_on_batch(model_info(model).extractor.extract(audio)[None])[0]
+    expected = model_info(model).layout.decode(output, 1e-4)
+    assert set(expected.frame) == set(range(50))
+    assert_same_events(predict(model, AUDIO[: 5 * RATE], RATE, threshold=1e-4), expected, 1e-2)
+    detector = StreamingDetector(model, delay_seconds=9, threshold=1e-4)
+    assert set(Events.concatenate([detector.push(audio), detector.finish()]).frame) == set(
+        range(50)
     )
-    audio = {
-        "silence": 0 * white,
-        "white": white,
-        "brown": brown,
-        "one direction": plane_wave(70, 20, 12),
-    }
-    assert not predict("office", audio[kind], RATE)
+
+
+def test_a_network_that_takes_the_waveform():
+    waveform = keras.Input((None, 4))
+    products = waveform[..., :1] * keras.ops.take(waveform, [3, 1, 2], axis=-1)
+    vectors = keras.layers.AveragePooling1D(2400)(products)
+    vectors /= keras.layers.AveragePooling1D(2400)(waveform[..., :1] ** 2) + 1e-5
+    network = keras.Model(waveform, keras.ops.tile(vectors, (1, 1, 3)))
+    expected = events_of(ROWS * [1, 0, 1, 1, 1])
+    assert_same_events(predict(network, AUDIO, RATE), expected, atol=0.01)
+    detector = StreamingDetector(network, delay_seconds=3)
+    assert_same_events(
+        Events.concatenate([detector.push(AUDIO), detector.finish()]), expected, 0.01
+    )

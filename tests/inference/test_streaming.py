@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from keras_seld import Events, SELDError, SELDWarning, StreamingDetector, predict, score
 from keras_seld.audio.pcm_stream import PcmStream
 from keras_seld.inference.live import stream_to_json
+from tests.audio.test_formats import track_tags, with_chunk
 from tests.inference.test_predictor import Intensity
 from tests.support import CLASSES, RATE, assert_same_events, events_of, plane_wave, scene
 
@@ -88,9 +89,50 @@ def test_bad_audio_is_reported():
     with pytest.warns(SELDWarning, match="channel Y is dead at 12 s") as warnings:
         detector.push(AUDIO * [1, 0, 1, 1])
     assert len(warnings) == 1
+
+
+def test_a_guess_at_the_format_warns_once_and_never_ends_the_stream():
     hiss = 1e-4 * np.random.default_rng(0).standard_normal((3 * RATE, 4))
-    with pytest.raises(SELDError, match="does not look like"):
-        StreamingDetector(Intensity()).push(np.r_[hiss, np.tile(plane_wave(0, 0, 5)[:, :1], 4)])
+    for seconds in (0.5, 9):
+        omnis = np.tile(plane_wave(0, 0, seconds)[:, :1], 4)
+        with pytest.warns(SELDWarning, match="does not look like") as warnings:
+            events = streamed(StreamingDetector(Intensity()), [hiss, omnis])
+        assert (len(warnings), len(events)) == (1, 10 * seconds)
+
+
+def test_the_scale_is_judged_on_the_first_sound():
+    for samples in (AUDIO * 2**15, (AUDIO * 2**15).astype(np.int32)):
+        blocks = [np.zeros_like(samples[:RATE]), *np.split(samples[:RATE], 100)]
+        with pytest.raises(SELDError, match="floats within"):
+            streamed(StreamingDetector(Intensity(), 24000.0), blocks)
+    with pytest.warns(SELDWarning, match="24-bit samples or very quiet"):
+        StreamingDetector(Intensity()).push((AUDIO * 2**23).astype(np.int32))
+
+
+def test_a_stream_takes_its_format_from_its_header():
+    fuma = plane_wave(60, 20)[:, [0, 3, 1, 2]] * [0.5**0.5, 1, 1, 1]
+    tagged = with_chunk(wav(fuma), b"bext", track_tags("WXYZ"))
+    stream_to_json(Intensity(), piped(tagged), out := io.StringIO())
+    assert json.loads(out.getvalue().splitlines()[0])["azimuth"] == pytest.approx(60, abs=0.1)
+
+
+def test_a_stream_goes_on_past_the_2_gib_that_arecord_states():
+    class Recorder(io.RawIOBase):
+        header, left = with_size(wav(AUDIO[:0]), 2**31), 2**31 + 2**20
+
+        def readable(self):
+            return True
+
+        def readinto(self, buffer):
+            if count := len(self.header):
+                buffer[:count], self.header = self.header, b""
+                return count
+            self.left -= (count := min(len(buffer), self.left))
+            buffer[:count] = bytes(count)
+            return count
+
+    stream = PcmStream(io.BufferedReader(Recorder()), sample_rate=None, sample_type=None)
+    assert sum(map(len, stream._sample_bytes())) == 2**31 + 2**20
 
 
 def with_size(content, size):
@@ -105,7 +147,9 @@ SHORT = AUDIO[:3000]
     ("content", "options"),
     [
         *((wav(SHORT, subtype), ()) for subtype in ("PCM_16", "PCM_24", "PCM_32", "FLOAT")),
-        *((wav(SHORT, format=kind), ()) for kind in ("WAVEX", "RF64")),
+        *((wav(SHORT, format=container), ()) for container in ("WAVEX", "RF64")),
+        (b"BW64" + wav(SHORT, format="RF64")[4:], ()),
+        (wav(SHORT[:1000], format="RF64") + wav(SHORT[1000:]), ()),
         *((with_size(wav(SHORT), size), ()) for size in (0, 800, 0x7FFFF000, 2**31, 2**32 - 1)),
         (wav(SHORT) + b"LIST\x0c\0\0\0INFOtitle..\0", ()),
         (wav(SHORT[:1000]) + wav(SHORT[1000:]), ()),
@@ -115,7 +159,7 @@ SHORT = AUDIO[:3000]
     ],
     ids=lambda value: "",
 )
-def test_every_form_of_stream_gives_the_same_samples(content, options):
+def test_every_type_of_stream_gives_the_same_samples(content, options):
     stream = piped(content, *options)
     assert stream.sample_rate == RATE
     np.testing.assert_allclose(np.concatenate(list(stream.blocks())), SHORT, atol=1e-4)

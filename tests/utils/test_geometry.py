@@ -13,9 +13,9 @@ def test_x_is_front_y_is_left_and_z_is_up():
 
 def test_the_symmetries_are_the_sixteen_of_the_paper():
     expected = {
-        ((sign * 20 + turn + 180) % 360 - 180, up * 10)
+        ((sign * 20 + offset + 180) % 360 - 180, up * 10)
         for sign in (1, -1)
-        for turn in (0, 90, 180, 270)
+        for offset in (0, 90, 180, 270)
         for up in (1, -1)
     }
     found = np.rint(to_polar(SYMMETRIES @ to_cartesian(20, 10))).T
@@ -25,8 +25,8 @@ def test_the_symmetries_are_the_sixteen_of_the_paper():
 
 def test_swapped_channels_are_a_plane_wave_from_the_swapped_direction():
     for symmetry in SYMMETRIES:
-        turned = gains(*to_polar(symmetry @ to_cartesian(20, 10)))
-        np.testing.assert_allclose(channel_matrix(symmetry) @ gains(20, 10), turned, atol=1e-6)
+        rotated = gains(*to_polar(symmetry @ to_cartesian(20, 10)))
+        np.testing.assert_allclose(channel_matrix(symmetry) @ gains(20, 10), rotated, atol=1e-6)
 
 
 def test_fuma_and_n3d_become_ambix():

@@ -1,0 +1,16 @@
+import numpy as np
+
+from keras_seld.audio.filters import convolve_time_varying
+
+
+def test_each_sample_gets_the_response_of_its_own_time():
+    rng = np.random.default_rng(0)
+    signal, responses = rng.standard_normal(50), rng.standard_normal((4, 3, 7))
+    times = np.array([5, 20, 50, 70])
+    expected = np.zeros((3, 56))
+    for time, sample in enumerate(signal):
+        response = [
+            [np.interp(time, times, tap) for tap in taps.T] for taps in responses.swapaxes(0, 1)
+        ]
+        expected[:, time : time + 7] += sample * np.array(response)
+    np.testing.assert_allclose(convolve_time_varying(signal, responses, times), expected, atol=1e-5)
