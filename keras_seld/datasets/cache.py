@@ -4,7 +4,7 @@ import hashlib
 import json
 import mmap
 import os
-import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,32 +14,48 @@ import filelock
 import numpy as np
 import platformdirs
 
-from keras_seld.audio.microphones import AMBIX, Microphone
+from keras_seld.audio.audio_file import AudioFile
+from keras_seld.audio.formats import FormatOrigin
+from keras_seld.audio.microphones import Microphone
 from keras_seld.audio.reader import AudioReader
+from keras_seld.audio.samples import check_scale
 from keras_seld.features import FeatureExtractor, SpectralExtractor, spectral_extractor
 from keras_seld.utils.constants import FRAMES_PER_LABEL
 from keras_seld.utils.errors import SELDError
-from keras_seld.utils.files import PathLike, atomic_output, write_text
+from keras_seld.utils.files import PathLike
+from keras_seld.utils.outputs import OutputFolder
 
-_CACHE_VERSION = 3
+_CACHE_VERSION = 4
 _LOCK = ".lock"
+_EXCERPTS, _EXCERPT_SAMPLES = 3, 1024
 
 
 @dataclass(frozen=True)
 class CachedAudio:
-    """A recording's features, and what was noticed while they were made."""
+    """A recording's features, and what was noticed while they were made.
+
+    Attributes:
+        digest: Of the features.
+        excerpt_digest: Of the audio, as the function of that name gives it.
+        notes: What the user should be told about how the file was read.
+        other_format: Why the audio is plainly not in the format that it was read as.
+        format_warning: That, or a weaker sign that its channels have another order.
+    """
 
     path: Path
     extractor: FeatureExtractor
     label_frames: int
     sample_rate: int
     digest: str
+    excerpt_digest: str
     notes: list[str]
     cut_off: bool
     silent: bool
-    clipped_share: float
+    clipped_fraction: float
     dead_channels: list[str]
+    format_origin: FormatOrigin
     other_format: str | None
+    format_warning: str | None
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -63,7 +79,7 @@ class FeatureCache:
     """A folder of features that any number of runs may build and read at the same time.
 
     An entry is named after the audio file's path, size and times and after the settings, so a
-    change to any of them gives a new entry, which replaces the old one.
+    change to any of them gives a new entry, which replaces the old one. No other file is touched.
     """
 
     def __init__(self, folder: PathLike | None = None) -> None:
@@ -75,59 +91,72 @@ class FeatureCache:
         audio: Path,
         declared: Microphone | None = None,
         extractor: FeatureExtractor | None = None,
-        *,
-        default: Microphone = AMBIX,
     ) -> CachedAudio:
-        """The entry for an audio file, made now if there is none."""
+        """The entry for an audio file, made now if there is none.
+
+        The file holds what is `declared`, or what its header says, or else the extractor's format.
+        """
         extractor = extractor or spectral_extractor()
         try:
             status = audio.stat()
         except OSError as error:
             raise SELDError(f"{audio}: {error.strerror}") from None
-        home = self.folder / _digest(str(audio.resolve()), declared, default, extractor)
+        home = self.folder / _digest(str(audio.resolve()), declared, extractor)
         stamp = _digest(_CACHE_VERSION, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         path = home / f"{stamp}.planes"
         if entry := _stored(path, extractor):
             return entry
-        with filelock.FileLock(home / _LOCK):
+        folder = OutputFolder(home, "cache")
+        with filelock.FileLock(home / _LOCK), folder.locked():
             if entry := _stored(path, extractor):  # another run was building it
                 return entry
-            for old in set(home.iterdir()) - {home / _LOCK}:  # outdated, or left by a kill
-                shutil.rmtree(old) if old.is_dir() else old.unlink()
-            summary = _build(
-                AudioReader(audio, declared=declared, default=default), extractor, path
-            )
-            write_text(path.with_suffix(".json"), json.dumps(summary))
+            reader = AudioReader(audio, declared=declared, default=extractor.microphone)
+            folder.remove(folder.files())
+            folder.claim([path, path.with_suffix(".json")])
+            summary = _build(reader, extractor, path)
+            summary["excerpt_digest"] = excerpt_digest(audio)
+            # The features count only once their summary is there.
+            folder.write_text(path.with_suffix(".json"), json.dumps(summary))
         return CachedAudio(path, extractor, **summary)
+
+
+def excerpt_digest(audio: Path) -> str:
+    """A digest of a file's length and a few samples, which lossless encoding does not change."""
+    file = AudioFile(audio)
+    last = max(file.shape[0] // _EXCERPT_SAMPLES - 1, 0)
+    indices = np.unique(np.linspace(0, last, _EXCERPTS).astype(int)).tolist()
+    digest = hashlib.sha256(repr((file.sample_rate, file.shape)).encode())
+    for excerpt in file.stretches(indices, _EXCERPT_SAMPLES):
+        full_scale = 2**15 if excerpt.dtype == np.int16 else 1
+        digest.update(np.divide(excerpt, full_scale, dtype=np.float32).data)
+    return digest.hexdigest()
 
 
 def _stored(path: Path, extractor: FeatureExtractor) -> CachedAudio | None:
     try:
         entry = CachedAudio(path, extractor, **json.loads(path.with_suffix(".json").read_bytes()))
-        return (
-            entry
-            if path.stat().st_size == _stored_type(extractor).itemsize * np.prod(entry.shape)
-            else None
-        )
+        size = _stored_type(extractor).itemsize * np.prod(entry.shape)
+        return entry if path.stat().st_size == size else None
     except (FileNotFoundError, ValueError, TypeError):
         return None
 
 
 def _build(audio: AudioReader, extractor: FeatureExtractor, path: Path) -> dict[str, Any]:
     digest, frames = hashlib.sha256(), 0
-    with atomic_output(path) as draft, draft.open("wb") as file:
-        for features in extractor.stream(audio.blocks(extractor.settings.sample_rate)):
+    with path.open("wb") as file:
+        for features in extractor.stream(_checked_blocks(audio, extractor)):
             stored = extractor.to_planes(features)
             if isinstance(extractor, SpectralExtractor):
                 stored /= _steps(extractor)
-                stored = (
-                    np.rint(stored, out=stored).clip(-32767, 32767, out=stored).astype(np.int16)
-                )
+                np.rint(stored, out=stored).clip(-32767, 32767, out=stored)
+                stored = stored.astype(np.int16)
             file.write(stored.data)
             digest.update(stored.data)
             frames += len(stored)
         if not frames:
             raise SELDError(f"{audio.name}: is empty: it holds no samples")
+        file.flush()
+        os.fsync(file.fileno())
     return {
         "label_frames": frames // FRAMES_PER_LABEL,
         "sample_rate": audio.sample_rate,
@@ -135,10 +164,18 @@ def _build(audio: AudioReader, extractor: FeatureExtractor, path: Path) -> dict[
         "notes": audio.notes,
         "cut_off": audio.cut_off,
         "silent": audio.stats.silent,
-        "clipped_share": audio.stats.clipped_share,
+        "clipped_fraction": audio.stats.clipped_share,
         "dead_channels": audio.stats.dead_channels,
+        "format_origin": audio.format_origin,
         "other_format": audio.stats.other_format,
+        "format_warning": audio.stats.format_warning,
     }
+
+
+def _checked_blocks(audio: AudioReader, extractor: FeatureExtractor) -> Iterator[np.ndarray]:
+    for block in audio.blocks(extractor.settings.sample_rate, extractor.microphone):
+        check_scale(audio.name, block)
+        yield block
 
 
 def _stored_type(extractor: FeatureExtractor) -> np.dtype:

@@ -23,14 +23,29 @@ from keras_seld.utils.errors import SELDError, listed, warn
 
 NO_DISTANCES = "no training label has a distance to learn from"
 
-_CLIPPED_SHARE = 1e-4
+_MOST_CLIPPED_FRACTION = 1e-4
 _OVERHANG_FRAMES = 10  # labels that end this little after the audio are only rounded generously
 _MOST_PROBLEMS_SHOWN = 20
 
 
 @dataclass(frozen=True)
 class SplitSummary:
-    """What one split holds. The two shares are of the frames in which anything sounds."""
+    """What one split of a dataset holds. `DatasetReport.splits` has one for each split.
+
+    Attributes:
+        recordings: The number of recordings.
+        hours: Their total duration.
+        class_seconds: For each class name, the seconds that it sounds, summed over its sources.
+        overlap_share: Of the label frames in which anything sounds, the fraction with several
+            sources.
+        same_class_overlap_share: Of the same frames, the fraction with several sources of one
+            class.
+
+    Example:
+        >>> summary = keras_seld.check_dataset("dataset").splits["test"]
+        >>> summary.recordings, list(summary.class_seconds)
+        (2, ['low', 'high'])
+    """
 
     recordings: int
     hours: float
@@ -44,8 +59,17 @@ class DatasetReport:
     """The result of `check_dataset`. `print` shows it as text.
 
     Attributes:
+        splits: A `SplitSummary` for each of `"train"`, `"validation"` and `"test"` that has
+            recordings.
         direction_error_degrees: The median angle between labels and the audio's directions, in
-            frames with one source; None if there are none.
+            frames with one source. It is `None` if there are none, or if the check is off.
+        errors: The problems that would stop training. Each names its file and its cause.
+        warnings: The problems that would not.
+
+    Example:
+        >>> report = keras_seld.check_dataset("dataset")
+        >>> list(report.splits), report.errors
+        (['train', 'validation', 'test'], [])
     """
 
     splits: dict[Split, SplitSummary]
@@ -55,6 +79,7 @@ class DatasetReport:
 
     @property
     def ok(self) -> bool:
+        """Whether there are no errors."""
         return not self.errors
 
     def __str__(self) -> str:
@@ -81,14 +106,31 @@ class DatasetReport:
             lines.append(f"Labels lie {angle:.0f}° from the directions in the audio (median).")
         lines += [f"warning: {text}" for text in self.warnings]
         lines += [f"error: {text}" for text in self.errors]
-        return "\n".join([*lines, f"{len(self.errors)} errors, {len(self.warnings)} warnings"])
+        lines.append(f"{len(self.errors)} errors, {len(self.warnings)} warnings")
+        return "\n".join(lines).encode(errors="backslashreplace").decode()  # paths may be any bytes
 
 
 def check_dataset(datasets: Datasets, config: Config | None = None) -> DatasetReport:
     """Read one or more dataset folders whole, and report on them.
 
-    The config gives the classes, splits and channel order, as it does for training. The features
-    that are computed on the way go into the cache, where training finds them.
+    The features that are computed for this go into the cache, where training finds them.
+
+    Args:
+        datasets: A dataset folder, or a list of them that are used together.
+        config: The `Config` that gives the classes, the splits and the format of the audio, as it
+            does for training. By default, the datasets decide.
+
+    Returns:
+        A `DatasetReport`. Faults of single files are listed in it, and not raised.
+
+    Raises:
+        SELDError: If a folder has no audio, or if the classes, the splits or the microphone array
+            are unknown or do not fit the config.
+
+    Example:
+        >>> report = keras_seld.check_dataset("dataset")
+        >>> report.ok, report.direction_error_degrees < 5
+        (True, True)
     """
     config = with_datasets(config or Config(), datasets)
     return _report(load_corpus(datasets, config), config)
@@ -113,17 +155,17 @@ def load_checked(
 
 def _shortened(messages: list[str]) -> list[str]:
     rest = len(messages) - _MOST_PROBLEMS_SHOWN
-    more = [f"and {rest} more, which `keras-seld check` lists"] * (rest > 0)
+    more = [f"and {rest} more, which `keras-seld check` lists"] if rest > 0 else []
     return messages[:_MOST_PROBLEMS_SHOWN] + more
 
 
 def _report(corpus: Corpus, config: Config) -> DatasetReport:
-    problems = [*corpus.problems, *_repeats(corpus)]
+    problems = [*corpus.problems, *_channel_order_problems(corpus.examples)]
     for example in corpus.examples:
         problems += _recording_problems(example, config)
     angle = None
     if config.data.check_directions:
-        angle, found = check_directions(corpus.examples)
+        angle, found = check_directions(corpus.examples, config.microphone)
         problems += found
     splits = {
         split: _summary(examples, corpus.classes)
@@ -151,17 +193,19 @@ def _recording_problems(example: Example, config: Config) -> Iterator[Problem]:
     if audio.cut_off:
         yield Problem("error", f"{path}: is cut off: its header does not match its size")
     if audio.other_format:
-        yield Problem(
-            "warning" if config.data.channels else "error", f"{path}: {audio.other_format}"
-        )
+        stated = audio.format_origin != "default"
+        yield Problem("warning" if stated else "error", f"{path}: {audio.other_format}")
     if cause := config.microphone.rate_too_low(audio.sample_rate, config.features.sample_rate):
-        yield Problem("error", f"{path}: {cause}; set array.sample_rate")
+        if config.array:
+            yield Problem("error", f"{path}: {cause}; set array.sample_rate")
+        else:
+            yield Problem("warning", f"{path}: {cause}")
     if audio.silent and len(example.events):
         yield Problem("error", f"{path}: is digital silence, but has labels")
     if audio.dead_channels:
         yield Problem("warning", f"{path}: dead channel {listed(audio.dead_channels)}")
-    if audio.clipped_share > _CLIPPED_SHARE:
-        yield Problem("warning", f"{path}: {audio.clipped_share:.2%} of the samples are clipped")
+    if audio.clipped_fraction > _MOST_CLIPPED_FRACTION:
+        yield Problem("warning", f"{path}: {audio.clipped_fraction:.2%} of the samples are clipped")
     end = example.events.frame.max(initial=-1) + 1
     if end > audio.label_frames:
         yield Problem(
@@ -172,23 +216,16 @@ def _recording_problems(example: Example, config: Config) -> Iterator[Problem]:
         )
 
 
-def _repeats(corpus: Corpus) -> Iterator[Problem]:
-    """The same audio twice. Of recordings that were not read, only the path can be compared."""
-    copies = defaultdict(list)
-    for example in corpus.examples:
-        if not example.audio.silent:
-            copies[example.audio.digest].append((example.split, example.recording.audio))
-    digests = {e.recording.audio.resolve(): e.audio.digest for e in corpus.examples}
-    for recording in corpus.unread:
-        if (digest := digests.get(recording.audio.resolve())) is not None:
-            copies[digest].append(("test", recording.audio))
-    for found in copies.values():
-        if len(found) > 1:
-            places = listed(f"{path} ({split})" for split, path in found)
-            if len({split for split, _ in found}) > 1:
-                yield Problem("error", f"the same recording is in two splits: {places}")
-            else:
-                yield Problem("warning", f"the same recording is there twice: {places}")
+def _channel_order_problems(examples: Sequence[Example]) -> Iterator[Problem]:
+    """A tone in a room can mimic another channel order, so most of a folder must show it."""
+    folders = defaultdict(list)
+    for example in examples:
+        folders[example.recording.audio.parent].append(example)
+    for some in folders.values():
+        suspects = [e for e in some if e.audio.format_warning and not e.audio.other_format]
+        if len(suspects) > len(some) / 2:
+            names = listed((example.recording.audio for example in suspects), most=1)
+            yield Problem("warning", f"{names}: {suspects[0].audio.format_warning}")
 
 
 def _summary(examples: Sequence[Example], classes: Sequence[str]) -> SplitSummary:

@@ -1,11 +1,13 @@
 """Do the labelled directions agree with the audio, and if not, why?"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from keras_seld.datasets.loading import Example, Problem
+from keras_seld.audio.microphones import Microphone
+from keras_seld.datasets.loading import Example, Problem, Severity
 from keras_seld.utils.constants import FRAMES_PER_LABEL
 from keras_seld.utils.geometry import angle_degrees, normalize, to_cartesian, to_polar
 
@@ -15,26 +17,54 @@ _FEWEST_FRAMES_IN_A_PART = 60
 _FEWEST_DIRECTIONS_IN_A_PART = 5
 _SHORTEST_VECTOR = 0.1
 _SUSPECT_DEGREES = 20
+_POOR_DEGREES = 30
 _WRONG_DEGREES = 45
 
-_CAUSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "the azimuth is mirrored (left must be positive)": lambda v: v * [1, -1, 1],
-    "the elevation is mirrored (up must be positive)": lambda v: v * [1, 1, -1],
-    "the channels are in FuMa order (pass --channels fuma)": lambda v: v[:, [2, 0, 1]],
-    "the channels are in AmbiX order, not FuMa": lambda v: v[:, [1, 2, 0]],
-    "the azimuth and elevation columns are swapped": lambda v: to_cartesian(*to_polar(v)[::-1]),
-    "the angles are in radians, not degrees": lambda v: to_cartesian(*np.degrees(to_polar(v))),
-    "front and back are mirrored": lambda v: v * [-1, 1, 1],
-    "the microphone is upside down": lambda v: v * [1, -1, -1],
-    "the labels are turned by 180°": lambda v: v * [-1, -1, 1],
-    "the labels are turned by 90° to the right": lambda v: v[:, [1, 0, 2]] * [-1, 1, 1],
-    "the labels are turned by 90° to the left": lambda v: v[:, [1, 0, 2]] * [1, -1, 1],
-    "the x and y axes are swapped": lambda v: v[:, [1, 0, 2]],
-}
-"""Each cause, with where the audio would then seem to come from, given the labels."""
+
+class _Cause(NamedTuple):
+    """A usual mistake.
+
+    Attributes:
+        apparent: Where the audio would then seem to come from, given the labelled directions.
+        read_as: If it is a mistake of the channel order, the orders for which it is possible.
+    """
+
+    description: str
+    apparent: Callable[[np.ndarray], np.ndarray]
+    read_as: Collection[str] = ()
 
 
-def check_directions(examples: Sequence[Example]) -> tuple[float | None, list[Problem]]:
+_CAUSES = (
+    _Cause("the azimuth is mirrored (left must be positive)", lambda v: v * [1, -1, 1]),
+    _Cause("the elevation is mirrored (up must be positive)", lambda v: v * [1, 1, -1]),
+    _Cause(
+        'the channels are in FuMa order (pass `data.channels="fuma"`)',
+        lambda v: v[:, [2, 0, 1]],
+        read_as=("ambix", "n3d"),
+    ),
+    _Cause(
+        'the channels are in AmbiX order, not FuMa (pass `data.channels="ambix"`)',
+        lambda v: v[:, [1, 2, 0]],
+        read_as=("fuma", "ambix"),  # with the default of AmbiX, a header may still say FuMa
+    ),
+    _Cause(
+        "the azimuth and elevation columns are swapped", lambda v: to_cartesian(*to_polar(v)[::-1])
+    ),
+    _Cause(
+        "the angles are in radians, not degrees", lambda v: to_cartesian(*np.degrees(to_polar(v)))
+    ),
+    _Cause("front and back are mirrored", lambda v: v * [-1, 1, 1]),
+    _Cause("the microphone is upside down", lambda v: v * [1, -1, -1]),
+    _Cause("the labels are turned by 180°", lambda v: v * [-1, -1, 1]),
+    _Cause("the labels are turned by 90° to the right", lambda v: v[:, [1, 0, 2]] * [-1, 1, 1]),
+    _Cause("the labels are turned by 90° to the left", lambda v: v[:, [1, 0, 2]] * [1, -1, 1]),
+    _Cause("the x and y axes are swapped", lambda v: v[:, [1, 0, 2]]),
+)
+
+
+def check_directions(
+    examples: Sequence[Example], microphone: Microphone
+) -> tuple[float | None, list[Problem]]:
     """Compare labels with the directions in the features, in frames where one source is active.
 
     Each dataset is judged as a whole and, if it passes, room by room or else file by file.
@@ -46,32 +76,23 @@ def check_directions(examples: Sequence[Example]) -> tuple[float | None, list[Pr
     for example in examples:
         recording = example.recording
         part = recording.name if recording.room is None else f"room {recording.room}"
-        datasets[str(recording.dataset)][part].append(_labelled_and_heard(example))
+        datasets[str(recording.dataset)][part].append(_labelled_and_estimated(example))
 
-    array = any(
-        example.audio.extractor.microphone.array for example in examples
-    )  # whose delays are less sure
     problems, everything = [], [np.empty((0, 2, 3))]
     for dataset, parts in datasets.items():
-        pairs = {part: np.concatenate(found) for part, found in parts.items()}
-        whole = np.concatenate(list(pairs.values()))
-        everything.append(whole)
-        found = (
-            list(_judge(dataset, whole, certain=not array, array=array))
-            if len(whole) >= _FEWEST_FRAMES
-            else []
-        )
-        for part, some in pairs.items() if not found else ():
-            if len(some) >= _FEWEST_FRAMES_IN_A_PART:
-                variety = len(np.unique(some[:, 0].round(1), axis=0))
-                if variety >= _FEWEST_DIRECTIONS_IN_A_PART:
-                    found += _judge(f"{dataset}, {part}", some, certain=False, array=array)
-        problems += found
-    labelled, heard = np.concatenate(everything).swapaxes(0, 1)
-    return (_median_degrees(labelled, heard) if len(heard) else None), problems
+        pairs = {f"{dataset}, {part}": np.concatenate(found) for part, found in parts.items()}
+        everything.append(np.concatenate(list(pairs.values())))
+        overall = _judge(dataset, everything[-1], microphone, whole=True)
+        if overall:
+            problems.append(overall)
+        if not overall or overall.severity == "warning":
+            verdicts = (_judge(part, some, microphone, whole=False) for part, some in pairs.items())
+            problems += [p for p in verdicts if p and (not overall or p.severity == "error")]
+    labelled, estimated = np.concatenate(everything).swapaxes(0, 1)
+    return (_median_degrees(labelled, estimated) if len(estimated) else None), problems
 
 
-def _labelled_and_heard(example: Example) -> np.ndarray:
+def _labelled_and_estimated(example: Example) -> np.ndarray:
     """(frames, 2, 3) unit vectors, for a sample of the frames that have a clear direction."""
     events = example.events
     frames, rows, counts = np.unique(events.frame, return_index=True, return_counts=True)
@@ -80,32 +101,45 @@ def _labelled_and_heard(example: Example) -> np.ndarray:
     if not len(rows):
         return np.empty((0, 2, 3))
     feature_frames = events.frame[rows, None] * FRAMES_PER_LABEL + np.arange(FRAMES_PER_LABEL)
-    heard = example.audio.extractor.estimate_doa(example.audio.planes(feature_frames))
-    clear = np.linalg.norm(heard, axis=-1) >= _SHORTEST_VECTOR
-    return np.stack([events.direction[rows], normalize(heard)], axis=1)[clear]
+    estimated = example.audio.extractor.estimate_doa(example.audio.planes(feature_frames))
+    clear = np.linalg.norm(estimated, axis=-1) >= _SHORTEST_VECTOR
+    return np.stack([events.direction[rows], normalize(estimated)], axis=1)[clear]
 
 
-def _judge(where: str, pairs: np.ndarray, *, certain: bool, array: bool) -> Iterator[Problem]:
-    labelled, heard = pairs.swapaxes(0, 1)
-    error = _median_degrees(labelled, heard)
+def _judge(where: str, pairs: np.ndarray, microphone: Microphone, *, whole: bool) -> Problem | None:
+    """What is wrong with the labels of a whole dataset, or of one of its rooms or files."""
+    if len(pairs) < (_FEWEST_FRAMES if whole else _FEWEST_FRAMES_IN_A_PART):
+        return None
+    labelled, estimated = pairs.swapaxes(0, 1)
+    error = _median_degrees(labelled, estimated)
     if error <= _SUSPECT_DEGREES:
-        return
-    fits = {
-        cause: _median_degrees(seems(labelled), heard)
-        for cause, seems in _CAUSES.items()
-        if not (array and "FuMa" in cause)
-    }
-    best = min(fits.values())
+        return None
     finding = f"{where}: labelled directions lie {error:.0f}° from those in the audio (median)"
-    finding += "; compare the capsules' order with array.positions_metres" * array
-    if best < min(error / 2, _SUSPECT_DEGREES):
+    is_array = microphone.network_input.array is not None
+    if is_array:
+        finding += "; compare the capsules' order with array.positions_metres"
+    variety = len(np.unique(labelled.round(1), axis=0))
+    varied_enough = whole or variety >= _FEWEST_DIRECTIONS_IN_A_PART
+
+    fits = {
+        cause.description: _median_degrees(cause.apparent(labelled), estimated)
+        for cause in _CAUSES
+        if not cause.read_as or microphone.setting in cause.read_as
+    }
+    if varied_enough and (best := min(fits.values())) < min(error / 2, _SUSPECT_DEGREES):
         causes = ", or ".join(cause for cause, fit in fits.items() if fit <= best + 1)
-        yield Problem("error", f"{finding}; probably {causes}, which would leave {best:.0f}°")
-    elif error > _WRONG_DEGREES:
-        yield Problem(
-            "error" if certain else "warning",
-            f"{finding}; check the channel order, the axes and the timing of the labels",
-        )
+        return Problem("error", f"{finding}; probably {causes}, which would leave {best:.0f}°")
+
+    # An array's delays, and the few frames of a part, tell directions less surely.
+    certain = whole and not is_array
+    severity: Severity = "error" if certain and error > _WRONG_DEGREES else "warning"
+    if variety == 1 and _median_degrees(normalize(estimated.mean(0)), estimated) > _SUSPECT_DEGREES:
+        remedy = "all labels have one direction, but the sounds do not; are the labels complete?"
+    elif varied_enough and error > (_POOR_DEGREES if certain else _WRONG_DEGREES):
+        remedy = "check the channel order, the axes and the timing of the labels"
+    else:
+        return None
+    return Problem(severity, f"{finding}; {remedy}")
 
 
 def _median_degrees(first: np.ndarray, second: np.ndarray) -> float:

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -11,6 +12,7 @@ from keras_seld.audio.reader import AUDIO_SUFFIXES
 from keras_seld.labels.files import find_label_files, fold_number
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import find_files
+from keras_seld.utils.outputs import written_by
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
@@ -22,15 +24,28 @@ _SPLIT_FOLDERS: dict[Split, str] = {
 }
 _FOA_FOLDER = re.compile(r"foa(_dev|_eval)?", re.IGNORECASE)
 _MIC_FOLDER = re.compile(r"mic(_dev|_eval)?", re.IGNORECASE)
+_GENERATOR_STAGES = (
+    "target_interf",
+    "target_noiseless",
+    "target_interf_noiseless",
+    "target_noisy",
+    "target_interf_noisy",
+)
+"""DCASE's data generator keeps each scene at several stages of mixing, beside one `metadata`."""
 
 
 @dataclass(frozen=True)
 class Recording:
-    """An audio file of a dataset, and what its path says about it."""
+    """An audio file of a dataset, and what its path says about it.
+
+    Attributes:
+        predictions: A file that would count as its labels, had `predict` not written it.
+    """
 
     dataset: Path
     audio: Path
     labels: Path | None
+    predictions: Path | None = None
 
     @property
     def name(self) -> str:
@@ -58,7 +73,11 @@ class Recording:
 
 
 def find_audio(folder: Path, *, capsules: bool = False) -> list[Path]:
-    """The audio files at any depth. Of DCASE's twin trees, `foa`, or for `capsules` `mic`."""
+    """The audio files at any depth, with each scene once.
+
+    Of DCASE's twin trees, that is `foa`, or for `capsules` `mic`. Of the stages that DCASE's data
+    generator writes, it is the last.
+    """
 
     def under(pattern: re.Pattern[str], path: Path) -> bool:
         return any(map(pattern.fullmatch, path.relative_to(folder).parent.parts))
@@ -68,8 +87,15 @@ def find_audio(folder: Path, *, capsules: bool = False) -> list[Path]:
         raise SELDError(f"{folder}: no audio files (WAV, FLAC, Ogg and the like)")
     wanted, twin = (_MIC_FOLDER, _FOA_FOLDER) if capsules else (_FOA_FOLDER, _MIC_FOLDER)
     if any(under(wanted, path) for path in files):
-        return [path for path in files if not under(twin, path)]
-    return files
+        files = [path for path in files if not under(twin, path)]
+    stages = {path.parent.parent for path in files if path.parent.parent.name in _GENERATOR_STAGES}
+    unfinished = {
+        stage
+        for stage in stages
+        for later in _GENERATOR_STAGES[_GENERATOR_STAGES.index(stage.name) + 1 :]
+        if stage.with_name(later) in stages
+    }
+    return [path for path in files if path.parent.parent not in unfinished]
 
 
 def label_path(audio: Path) -> Path:
@@ -77,8 +103,10 @@ def label_path(audio: Path) -> Path:
     beside = Path(os.path.abspath(audio)).with_suffix(".csv")  # noqa: PTH100, keeps links
     for folder in beside.parents:
         if _FOA_FOLDER.fullmatch(folder.name) or _MIC_FOLDER.fullmatch(folder.name):
-            mirrored = folder.with_name(f"metadata{folder.name[3:]}") / beside.relative_to(folder)
-            return mirrored if mirrored.parent.is_dir() else beside
+            trees = [folder, folder.parent] if folder.parent.name in _GENERATOR_STAGES else [folder]
+            name, inner = f"metadata{folder.name[3:]}", beside.relative_to(folder)
+            mirrors = (tree.with_name(name) / inner for tree in trees)
+            return next((mirror for mirror in mirrors if mirror.parent.is_dir()), beside)
     return beside
 
 
@@ -97,26 +125,30 @@ def find_recordings(dataset: Path, *, capsules: bool = False) -> tuple[list[Reco
     """The recordings of a dataset, and the label files that belong to none.
 
     Labels have the name of their recording. They lie beside it, in the mirrored `metadata` tree,
-    or anywhere in the dataset if no other recording or label file has that name.
+    or anywhere in the dataset if no other recording or label file has that name. Files that
+    `predict` wrote are never labels.
     """
-    audio_files = find_audio(dataset, capsules=capsules)
-    labels, namesakes = defaultdict(list), defaultdict(list)
-    for path in find_label_files(dataset):
-        labels[path.stem.casefold()].append(path)
-    for path in audio_files:
-        namesakes[path.stem.casefold()].append(path)
+    mirrors = {audio: label_path(audio) for audio in find_audio(dataset, capsules=capsules)}
+    inside = find_label_files(dataset)
+    tables = dict.fromkeys([*inside, *filter(Path.is_file, mirrors.values())])
+    predicted = written_by("predict", tables)
+    labels = _match_tables(mirrors, [path for path in tables if path not in predicted])
+    predictions = _match_tables(mirrors, sorted(predicted))
+    recordings = [Recording(dataset, a, labels.get(a), predictions.get(a)) for a in mirrors]
+    used = {*labels.values(), *predicted}
+    return recordings, [path for path in inside if path not in used]
 
-    def labels_of(audio: Path) -> Path | None:
-        named = labels.get(audio.stem.casefold(), [])
-        mirror = label_path(audio)
-        for folder in (mirror.parent, audio.parent):
-            for path in named:
-                if path.parent.samefile(folder):
-                    return path
-        if mirror.is_file():
-            return mirror
-        return named[0] if len(named) == len(namesakes[audio.stem.casefold()]) == 1 else None
 
-    recordings = [Recording(dataset, audio, labels_of(audio)) for audio in audio_files]
-    used = {recording.labels for recording in recordings}
-    return recordings, [path for paths in labels.values() for path in paths if path not in used]
+def _match_tables(mirrors: Mapping[Path, Path], tables: Sequence[Path]) -> dict[Path, Path]:
+    """The table of each audio file that has one. `mirrors` gives each file's `label_path`."""
+    by_name = defaultdict(list)
+    for path in tables:
+        by_name[path.stem.casefold()].append(path)
+    namesakes = Counter(audio.stem.casefold() for audio in mirrors)
+    matches = {}
+    for audio, mirror in mirrors.items():
+        named = by_name[audio.stem.casefold()]
+        placed = [p for place in (mirror, audio) for p in named if p.parent.samefile(place.parent)]
+        if placed or len(named) == namesakes[audio.stem.casefold()] == 1:
+            matches[audio] = (placed or named)[0]
+    return matches

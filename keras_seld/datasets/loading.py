@@ -2,45 +2,44 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from keras_seld.audio.array_file import find_array, require_array
 from keras_seld.config import Config
+from keras_seld.datasets.arrays import require_microphone, with_stated_array
 from keras_seld.datasets.cache import CachedAudio, FeatureCache
+from keras_seld.datasets.copies import find_copies
 from keras_seld.datasets.layouts import SPLITS, Recording, Split, find_recordings, label_path
 from keras_seld.datasets.splits import assign_splits, hold_out
 from keras_seld.features import Inputs, feature_extractor
-from keras_seld.labels.classes import (
-    chosen_classes,
-    class_key,
-    class_positions,
-    find_classes,
-    renumbered,
-)
+from keras_seld.labels.classes import chosen_classes, find_classes, merge_classes
 from keras_seld.labels.events import Events
 from keras_seld.labels.files import read_label_files
-from keras_seld.utils.errors import SELDError
+from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.files import PathLike
 from keras_seld.utils.parallel import map_in_threads
 
 Datasets: TypeAlias = PathLike | Sequence[PathLike]
+Severity: TypeAlias = Literal["error", "warning"]
 
 
 @dataclass(frozen=True)
 class Problem:
     """Something wrong with a dataset. Errors stop training; warnings do not."""
 
-    severity: Literal["error", "warning"]
+    severity: Severity
     message: str
 
 
 @dataclass(frozen=True)
 class Example:
+    """A recording with its split, its labels and its features."""
+
     recording: Recording
     split: Split
     events: Events
@@ -49,7 +48,11 @@ class Example:
 
 @dataclass(frozen=True)
 class Corpus:
-    """The examples of one or more datasets, and the problems met in reading them."""
+    """The examples of one or more datasets, and the problems met in reading them.
+
+    Attributes:
+        unread: The recordings of the splits that were not asked for.
+    """
 
     classes: tuple[str, ...]
     examples: list[Example]
@@ -71,7 +74,8 @@ class Corpus:
             digest.update(f"{example.split} {example.audio.label_frames}".encode())
             for column in (events.frame, events.class_index, events.direction.round(4) + 0.0):
                 digest.update(column.tobytes())
-            digest.update(events.distance_metres.tobytes() * distances)
+            if distances:
+                digest.update(events.distance_metres.tobytes())
             digest.update(example.audio.digest.encode())
         return digest.hexdigest()
 
@@ -87,14 +91,7 @@ def dataset_paths(datasets: Datasets) -> list[Path]:
 def with_datasets(config: Config, datasets: Datasets) -> Config:
     """The config with these datasets, and with the array that they state, unless it has its own."""
     roots = dataset_paths(datasets)
-    config = config.updated(data={"datasets": list(map(str, roots))})
-    stated = next(filter(None, map(find_array, roots)), None)
-    if stated and (
-        config.array or not ("array" in config.model_fields_set or config.data.channels)
-    ):
-        own = config.array.model_dump(exclude_unset=True) if config.array else {}
-        return config.updated(array=stated.model_dump(exclude_unset=True) | own)
-    return config
+    return with_stated_array(config.updated(data={"datasets": list(map(str, roots))}), roots)
 
 
 def load_corpus(
@@ -104,96 +101,138 @@ def load_corpus(
     *,
     inputs: Inputs = "features",
 ) -> Corpus:
-    """Read labels and cache features. No file of another split than those named is opened."""
+    """Read the labels of some splits, and cache their features.
+
+    Recordings of the other splits are opened only to find out whether they are copies of these.
+    """
     roots = dataset_paths(datasets)
-    cache = FeatureCache(config.data.cache_dir)
-    extractor = feature_extractor(config.microphone, config.features, inputs)
     recordings, problems = [], []
     for root in roots:
-        if config.microphone.array is not None or not (root / "foa_dev").is_dir():
-            require_array(root, config.microphone)
+        require_microphone(root, config.microphone)
         found, orphans = find_recordings(root, capsules=config.microphone.array is not None)
         recordings += found
         problems += [Problem("warning", f"{path}: labels with no recording") for path in orphans]
     assigned = assign_splits(recordings, config.split)
     wanted = [recording for recording, split in assigned.items() if split in splits]
-    classes, own_classes = _resolve_classes(roots, config)
+    unread = [recording for recording, split in assigned.items() if split not in splits]
+    classes, own_classes = _resolve_classes(roots, recordings, config)
+    labels = _read_labels(wanted, own_classes, classes, config)
 
-    labels: dict[Path, Events | SELDError] = {}
-    for root, own in own_classes.items():
-        paths = dict.fromkeys(r.labels for r in wanted if r.dataset == root and r.labels)
-        labels |= read_label_files(
-            paths,
-            classes=own,
-            label_format=config.data.label_format,
-            distance_unit=config.data.distance_unit,
-            need_unit=config.model.distance,
-        )
-    positions = {
-        root: class_positions(own, classes, owner=root) for root, own in own_classes.items()
-    }
+    cache = FeatureCache(config.data.cache_dir)
+    extractor = feature_extractor(config.microphone, config.features, inputs)
+
+    # An array is only the default for its files. `data.channels` overrides their headers too.
+    declared = config.microphone if config.data.channels else None
 
     def load_audio(recording: Recording) -> CachedAudio | SELDError:
         try:
-            return cache.load(recording.audio, config.declared_microphone, extractor)
+            return cache.load(recording.audio, declared, extractor)
         except SELDError as error:
             return error
 
     examples = []
-    for recording, audio in zip(
-        wanted, map_in_threads(load_audio, wanted, "features"), strict=True
-    ):
-        events = labels[recording.labels] if recording.labels else _no_labels(recording)
+    loaded = map_in_threads(load_audio, wanted, "features")
+    for recording, audio in zip(wanted, loaded, strict=True):
+        events = labels[recording]
         if isinstance(events, Events) and isinstance(audio, CachedAudio):
-            events = renumbered(events, positions[recording.dataset])
             events = events.on_the_horizon() if config.microphone.flat else events
             examples.append(Example(recording, assigned[recording], events, audio))
         elif recording.labels or {"foa_eval", "mic_eval"}.isdisjoint(recording.audio.parts):
             faults = [part for part in (audio, events) if isinstance(part, SELDError)]
             problems += [Problem("error", str(fault)) for fault in faults]
 
-    if config.split.validation is None and "validation" not in assigned.values():
-        examples = _with_validation(examples, roots[0], len(classes), config.split.validation_share)
-    unread = [recording for recording, split in assigned.items() if split not in splits]
+    if config.split.validation is None:
+        examples, shortfall = _with_validation(examples, assigned, classes, config)
+        problems += shortfall
+    assigned |= {example.recording: example.split for example in examples}
+    copies = find_copies({e.recording: e.audio for e in examples}, unread, load_audio)
+    problems += [_copy_problem(same, assigned) for same in copies]
     return Corpus(classes, examples, unread, problems)
 
 
+def _resolve_classes(
+    roots: Sequence[Path], recordings: Sequence[Recording], config: Config
+) -> tuple[tuple[str, ...], dict[Path, tuple[str, ...]]]:
+    """All classes, and those that the numbers in each dataset's label files stand for."""
+    stated = {root: find_classes(root) for root in roots}
+    for root, labels in {r.dataset: r.labels for r in recordings if r.labels}.items():
+        if not stated[root] and not labels.is_relative_to(root):
+            stated[root] = find_classes(labels)
+    classes = chosen_classes(config.classes, merge_classes(stated.values()), owner=roots[0])
+    return classes, {root: names or classes for root, names in stated.items()}
+
+
+def _read_labels(
+    recordings: Sequence[Recording],
+    own_classes: Mapping[Path, tuple[str, ...]],
+    classes: tuple[str, ...],
+    config: Config,
+) -> dict[Recording, Events | SELDError]:
+    """Each recording's events, numbered as `classes`, or what is wrong with its labels."""
+    labels = {}
+    for root, own in own_classes.items():
+        some = [recording for recording in recordings if recording.dataset == root]
+        tables = read_label_files(
+            dict.fromkeys(recording.labels for recording in some if recording.labels),
+            classes=own,
+            label_format=config.data.label_format,
+            distance_unit=config.data.distance_unit,
+            need_unit=config.model.distance,
+        )
+        for recording in some:
+            table = tables[recording.labels] if recording.labels else _no_labels(recording)
+            if isinstance(table, Events):
+                table = table.with_classes(classes, owner=root)
+            labels[recording] = table
+    return labels
+
+
 def _no_labels(recording: Recording) -> SELDError:
+    if recording.predictions:
+        return SELDError(
+            f"{recording.audio}: no labels; {recording.predictions} was written by predict, and "
+            f"predictions are never taken for labels. Write labels to {label_path(recording.audio)}"
+        )
     return SELDError(
         f"{recording.audio}: no labels; expected {label_path(recording.audio)} "
         "(an empty file, if nothing sounds)"
     )
 
 
-def _resolve_classes(
-    roots: Sequence[Path], config: Config
-) -> tuple[tuple[str, ...], dict[Path, tuple[str, ...]]]:
-    """All classes, and those that the numbers in each dataset's label files stand for."""
-    stated = {root: find_classes(root) for root in roots}
-    everywhere = _union(names for names in stated.values() if names)
-    classes = chosen_classes(config.classes, everywhere, owner=roots[0])
-    return classes, {root: names or classes for root, names in stated.items()}
-
-
-def _union(lists: Iterable[Sequence[str]]) -> tuple[str, ...]:
-    names: dict[str, str] = {}
-    for some in lists:
-        for name in some:
-            names.setdefault(class_key(name), name)
-    return tuple(names.values())
-
-
 def _with_validation(
-    examples: list[Example], first_dataset: Path, classes: int, share: float
-) -> list[Example]:
-    pool = [e for e in examples if e.split == "train" and e.recording.dataset == first_dataset]
-    if not pool:
-        return examples
+    examples: list[Example],
+    assigned: Mapping[Recording, Split],
+    classes: Sequence[str],
+    config: Config,
+) -> tuple[list[Example], list[Problem]]:
+    """Hold out some of the first dataset that is no test set, unless it has validation data."""
+    first = next((r.dataset for r, split in assigned.items() if split != "test"), None)
+    validating = {r.dataset for r, split in assigned.items() if split == "validation"}
+    training = [example for example in examples if example.split == "train"]
+    in_first = np.array([example.recording.dataset == first for example in training], bool)
+    if first in validating or not in_first.any():
+        return examples, []
+    frames = np.array([np.bincount(e.events.class_index, minlength=len(classes)) for e in training])
+    pool = list(compress(training, in_first))
     held = hold_out(
         [example.recording for example in pool],
         np.array([example.audio.label_frames for example in pool]),
-        np.array([np.bincount(example.events.class_index, minlength=classes) for example in pool]),
-        share,
+        frames[in_first],
+        config.split.validation_share,
+        frames[~in_first].sum(axis=0),
     )
+    if validating and not held:
+        shortfall = (
+            f"{first}: has too few recordings to spare one, so only the other datasets validate; "
+            "add recordings, or choose some with split.validation in the config"
+        )
+        return examples, [Problem("warning", shortfall)]
     chosen = set(held)
-    return [replace(e, split="validation") if e.recording in chosen else e for e in examples]
+    return [replace(e, split="validation") if e.recording in chosen else e for e in examples], []
+
+
+def _copy_problem(copies: Sequence[Recording], splits: Mapping[Recording, Split]) -> Problem:
+    places = listed(f"{recording.audio} ({splits[recording]})" for recording in copies)
+    if len({splits[recording] for recording in copies}) > 1:
+        return Problem("error", f"the same recording is in two splits: {places}; keep only one")
+    return Problem("warning", f"the same recording is there twice: {places}")

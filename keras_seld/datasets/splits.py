@@ -4,6 +4,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from fnmatch import fnmatch
+from pathlib import Path
 
 import numpy as np
 
@@ -42,35 +43,59 @@ def assign_splits(
             splits[recording] = "train"
     for split, rule in selections.items():
         if not any(given == split and _selects(rule, r) for r, given in splits.items()):
-            raise SELDError(
-                f"split.{split} selects no recording"
-                + (' (test folders count only with split.test = "none")' * (split != "test"))
-            )
+            hint = "" if split == "test" else ' (test folders count only with split.test = "none")'
+            raise SELDError(f"split.{split} selects no recording{hint}")
     return splits
 
 
-def hold_out(
-    recordings: Sequence[Recording], lengths: np.ndarray, class_frames: np.ndarray, share: float
-) -> list[Recording]:
-    """Choose about `share` of the audio for validation: whole rooms if possible, else files.
+def uncut_names(paths: Sequence[Path]) -> dict[Path, str]:
+    """For each file named `name__part`, and for the `name` that it was cut from, that name."""
+    names = {path: path.stem.partition("__")[0].casefold() for path in paths}
+    cut = {name for path, name in names.items() if name and "__" in path.stem}
+    return {path: name for path, name in names.items() if name in cut}
 
-    Training keeps at least half of every class. The choice does not depend on any seed.
+
+def hold_out(
+    recordings: Sequence[Recording],
+    lengths: np.ndarray,
+    class_frames: np.ndarray,
+    fraction: float,
+    other_frames: np.ndarray | int = 0,
+) -> list[Recording]:
+    """Choose about `fraction` of the audio for validation: whole rooms if possible, else files.
+
+    Parts of one recording stay together, and training keeps at least half of every class. The
+    choice does not depend on any seed.
 
     Args:
         lengths: (recordings,) in label frames.
         class_frames: (recordings, classes) how many label rows each has of each class.
+        other_frames: (classes,) the training rows of other datasets. They count towards that
+            half only if nothing could be chosen otherwise.
     """
-    wanted = share * lengths.sum()
-    files = [recording.name for recording in recordings]
-    rooms = [(r.fold, r.room) if r.room is not None else r.name for r in recordings]
-    chosen = _pick_groups(rooms, lengths, class_frames, wanted)
-    if lengths[chosen].sum() < wanted / 2:
-        chosen = _pick_groups(files, lengths, class_frames, wanted)
+    wanted, allowance = fraction * lengths.sum(), class_frames.sum(axis=0) / 2
+    uncut = uncut_names([recording.audio for recording in recordings])
+    files = [uncut.get(recording.audio, recording.name) for recording in recordings]
+    first_folds = {r.room: r.fold for r in reversed(recordings)}
+    rooms = [
+        file if recording.room is None else (first_folds[recording.room], recording.room)
+        for recording, file in zip(recordings, files, strict=True)
+    ]
+    for limit in (allowance, allowance + other_frames / 2):
+        chosen = _pick_groups(rooms, lengths, class_frames, wanted, limit)
+        if lengths[chosen].sum() < wanted / 2:
+            chosen = _pick_groups(files, lengths, class_frames, wanted, limit)
+        if chosen:
+            break
     return [recordings[index] for index in sorted(chosen)]
 
 
 def _pick_groups(
-    keys: Sequence[Hashable], lengths: np.ndarray, class_frames: np.ndarray, wanted: float
+    keys: Sequence[Hashable],
+    lengths: np.ndarray,
+    class_frames: np.ndarray,
+    wanted: float,
+    allowance: np.ndarray,
 ) -> list[int]:
     """Greedily take the groups that bring most new classes, in a scrambled order among equals."""
     members = defaultdict(list)
@@ -79,7 +104,6 @@ def _pick_groups(
     groups = [members[key] for key in sorted(members, key=lambda k: zlib.crc32(repr(k).encode()))]
     sizes = np.array([lengths[group].sum() for group in groups])
     contents = np.array([class_frames[group].sum(axis=0) for group in groups])
-    allowance = class_frames.sum(axis=0) / 2
     taken = np.zeros(len(groups), bool)
     while sizes[taken].sum() < wanted:
         held = contents[taken].sum(axis=0)

@@ -1,19 +1,16 @@
-import errno
-import os
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import soundfile
 
 from keras_seld import Config, SELDError, read_labels
-from keras_seld.datasets.cache import FeatureCache
+from keras_seld.datasets.checks import load_checked
 from keras_seld.datasets.layouts import Recording
 from keras_seld.datasets.loading import load_corpus
 from keras_seld.datasets.splits import hold_out
-from keras_seld.features import extract_features
-from tests.support import RATE, python, scene, write_dataset, write_recording
+from keras_seld.utils.outputs import OutputFolder
+from tests.support import RATE, write_dataset, write_recording
 
 TWO = Config(classes=2)
 
@@ -100,50 +97,89 @@ def test_the_default_split_of_starss22_keeps_most_of_every_class_in_training(ref
     assert not {r.room for r in held} & {r.room for r in recordings if r not in held}
 
 
-def test_the_cache_is_accurate_reused_and_renewed(tmp_path):
-    cache, path = FeatureCache(tmp_path / "cache"), tmp_path / "a.wav"
-    soundfile.write(path, scene(12)[0], RATE, "FLOAT")
-    entry = cache.load(path)
-    features, expected = entry.kind.to_features(entry.planes()), extract_features(scene(12)[0])
-    np.testing.assert_allclose(features[..., :4], expected[..., :4], atol=0.005)
-    np.testing.assert_allclose(features[..., 4:], expected[..., 4:], atol=2e-6)
+def test_the_first_dataset_gives_validation_data_though_a_later_one_has_its_own(tmp_path):
+    real = write_dataset(tmp_path / "real", seconds=2)
+    synthetic = tmp_path / "synthetic"
+    for seed, name in enumerate(("train/a", "val/b")):
+        write_recording(synthetic / f"{name}.wav", seconds=2, seed=20 + seed)
 
-    (stored,) = cache.folder.rglob("*.int16")
-    written = stored.stat().st_mtime_ns
-    assert cache.load(path) == entry
-    assert stored.stat().st_mtime_ns == written
-    stored.write_bytes(b"cut off")
-    assert cache.load(path).planes().shape == (600, 7, 64)
+    def validating(datasets, config=TWO):
+        corpus = load_corpus(datasets, config)
+        return sorted(example.recording.dataset.name for example in corpus.split("validation"))
 
-    soundfile.write(path, scene(12, seed=1)[0], RATE, "FLOAT")
-    renewed = cache.load(path)
-    assert renewed.digest != entry.digest
-    assert not stored.exists()
-    assert cache.load(path, "fuma").digest != renewed.digest
+    assert validating([real, synthetic]) == ["real", "synthetic"]
+    assert validating([synthetic, real]) == ["synthetic"]
+    assert validating([real / "foa_dev/dev-test", real / "foa_dev/dev-train"]) == ["dev-train"]
+    chosen = TWO.updated(split={"validation": {"files": ["val/b.wav"]}})
+    assert validating([real, synthetic], chosen) == ["synthetic"]
 
 
-def test_two_runs_build_one_cache_at_the_same_time(dataset, tmp_path):
-    command = "-m", "keras_seld", "check", dataset, "--cache-dir", tmp_path
-    with ThreadPoolExecutor() as pool:
-        first, second = pool.map(lambda _: python(*command), range(2))
-    assert (first.returncode, second.returncode, first.stdout) == (0, 0, second.stdout)
-    assert len(list(tmp_path.rglob("*.int16"))) == 6
+def test_a_small_first_dataset_validates_if_it_can_and_is_warned_of_if_not(tmp_path):
+    real, synthetic = tmp_path / "real", tmp_path / "synthetic"
+    for seed, name in enumerate(("train/a", "val/b")):
+        write_recording(synthetic / f"{name}.wav", seed=20 + seed)
+    write_recording(real / "only_low.wav", seconds=0.5, seed=0)
+    (problem,) = load_corpus([real, synthetic], TWO).problems
+    assert "only the other datasets validate" in problem.message
+    write_recording(real / "only_high.wav", seconds=0.5, seed=1)
+    splits = splits_of(load_corpus([real, synthetic], TWO))
+    assert {splits["only_low"], splits["only_high"]} == {"train", "validation"}
 
 
-def test_a_full_disk_or_a_kill_leaves_nothing_half_written_in_use(tmp_path, monkeypatch):
-    write_recording(path := tmp_path / "a.wav")
-    cache = FeatureCache(tmp_path / "cache")
+@pytest.mark.parametrize("name", ["fold{part}_room{group}_mix001", "take{group}__{part}"])
+@pytest.mark.parametrize("groups", range(3, 9))
+def test_a_room_or_a_cut_recording_is_held_out_whole(tmp_path, name, groups):
+    pairs = [(group, part) for part in (1, 2, 3) for group in range(groups)]
+    paths = [tmp_path / (name.format(group=group, part=part) + ".wav") for group, part in pairs]
+    recordings = [Recording(tmp_path, path, None) for path in paths]
+    held = hold_out(recordings, np.ones(len(paths)), np.ones((len(paths), 2)), 0.12)
+    assert sorted(pairs[recordings.index(recording)][1] for recording in held) == [1, 2, 3]
+    assert len({pairs[recordings.index(recording)][0] for recording in held}) == 1
 
-    def no_space(_):
-        raise OSError(errno.ENOSPC, "No space left on device")
 
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(os, "fsync", no_space)
-        cache.load(path)
-    assert not list(cache.folder.rglob("*.int16"))
-    entry = cache.load(path)
-    planes = entry.planes()
-    entry.path.write_bytes(entry.path.read_bytes()[:1000])
-    (leftover := entry.path.parent / ".partial-killed").mkdir()
-    np.testing.assert_array_equal(cache.load(path).planes(), planes)
-    assert not leftover.exists()
+@pytest.mark.parametrize(
+    ("name", "subtype"), [("a.wav", "PCM_16"), ("a.flac", "PCM_24"), ("a.wav", "FLOAT")]
+)
+def test_a_copy_of_a_test_file_stops_training(tmp_path, name, subtype):
+    data, config = write_dataset(tmp_path / "data", 2, 3, seconds=1), Config()
+    config = config.updated(data={"cache_dir": str(tmp_path / "cache")})
+    first, _, last = sorted(data.glob("foa_dev/dev-test/*.wav"))
+    last.write_text("not audio")
+    assert len(load_checked(data, config).examples) == 2
+    assert len(list(tmp_path.rglob("*.planes"))) == 2  # none of a test file
+
+    write_recording(copy := data / name, seconds=1, seed=2)
+    soundfile.write(copy, soundfile.read(first)[0], RATE, subtype)
+    with pytest.raises(SELDError, match=rf"two splits: \S+/{name} .*{first.name} \(test\)"):
+        load_checked(data, config)
+
+
+@pytest.mark.parametrize("inner", ["", "target_noisy", "target_noisy/foa"])
+def test_of_the_dcase_generators_output_the_finished_scenes_are_read(tmp_path, inner):
+    for number, tree in enumerate(("target_noisy/foa", "target_noisy/mic", "target_noiseless/foa")):
+        for fold in (1, 2):
+            name = f"fold{fold}_room1_mix001"
+            paths = tmp_path / tree / f"{name}.wav", tmp_path / f"metadata/{name}.csv"
+            write_recording(*paths, seconds=1, seed=10 * number + fold)
+    (tmp_path / "metadata/classes.txt").write_text("dog\ndoor")
+    corpus = load_corpus(tmp_path / inner, Config())
+    assert (corpus.classes, len(splits_of(corpus))) == (("dog", "door"), 2)
+    assert {e.recording.audio.parent for e in corpus.examples} == {tmp_path / "target_noisy/foa"}
+
+
+@pytest.mark.parametrize("place", ["audio", "labels", "out"])
+def test_predictions_are_never_taken_for_labels(tmp_path, place):
+    write_recording(tmp_path / "audio/a.wav", tmp_path / "labels/a.csv", seconds=1)
+    write_recording(tmp_path / "audio/b.wav", tmp_path / "labels/b.csv", seconds=1, seed=1)
+    (tmp_path / "labels/b.csv").unlink()
+    (tmp_path / "labels/classes.txt").write_text("dog\ndoor")
+    output = OutputFolder(tmp_path / place, "predict")
+    for name in ["b.csv"] if place == "labels" else ["a.csv", "b.csv"]:
+        output.write_text(output.path / name, "9,1,0,0,0\n")
+    corpus = load_corpus(tmp_path, Config())
+    (example,), (problem,) = corpus.examples, corpus.problems
+    assert (corpus.classes, example.events.frame.tolist()) == (
+        ("dog", "door"),
+        [0, 1, 2, 3, 6, 7, 8, 9],
+    )
+    assert f"b.wav: no labels; {output.path / 'b.csv'} was written by predict" in problem.message
