@@ -4,10 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from numpy.random import Generator
 from scipy.fft import irfft, next_fast_len, rfft, rfftfreq
 
+from keras_seld.synthesis.sounds import write_wav
 from keras_seld.utils.constants import SAMPLE_RATE
 
 
@@ -24,6 +24,11 @@ def coloured_noise(
 def random_time(rng: Generator, shortest: float, longest: float) -> np.ndarray:
     """The time of each sample, in seconds, of a sound of random length."""
     return np.arange(int(rng.uniform(shortest, longest) * SAMPLE_RATE)) / SAMPLE_RATE
+
+
+def random_curve(rng: Generator, samples: int, knots: int | np.integer) -> np.ndarray:
+    """Straight lines between evenly spaced knots, which are drawn from a standard normal."""
+    return np.interp(np.linspace(0, knots - 1, samples), range(knots), rng.standard_normal(knots))
 
 
 def tone(hertz: np.ndarray, harmonics: int = 1, rolloff: float = 1.0) -> np.ndarray:
@@ -83,4 +88,4 @@ def write_built_in_sounds(folder: Path, *, clips_per_class: int = 20) -> None:
         for number in range(clips_per_class):
             samples = make(np.random.default_rng([index, number]))
             path = folder / name / f"{name}{number:02d}.wav"
-            soundfile.write(path, 0.5 * samples / np.abs(samples).max(), SAMPLE_RATE)
+            write_wav(path, 0.5 * samples / np.abs(samples).max(), SAMPLE_RATE)

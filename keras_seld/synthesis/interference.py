@@ -4,13 +4,19 @@ import numpy as np
 from numpy.random import Generator
 from scipy.signal import fftconvolve
 
-from keras_seld.synthesis.generated import coloured_noise, noise_band, random_time, tone
+from keras_seld.synthesis.generated import (
+    coloured_noise,
+    noise_band,
+    random_curve,
+    random_time,
+    tone,
+)
 from keras_seld.utils.constants import SAMPLE_RATE
 
 
 def interference(rng: Generator) -> np.ndarray:
-    kinds = (_swell, _strikes, _strikes, _crackle, _crackle, _notes)
-    return kinds[rng.integers(len(kinds))](rng)
+    generators = (_swell, _strikes, _strikes, _crackle, _crackle, _notes)
+    return generators[rng.integers(len(generators))](rng)
 
 
 def _swell(rng: Generator) -> np.ndarray:
@@ -19,7 +25,7 @@ def _swell(rng: Generator) -> np.ndarray:
     if rng.random() < 0.6:
         carrier = noise_band(rng, len(time), _log_uniform(rng, 60, 9000), rng.uniform(0.2, 2.5))
     else:
-        drift = np.exp(rng.uniform(0, 0.1) * _wander(rng, len(time), rng.integers(2, 5)))
+        drift = np.exp(rng.uniform(0, 0.1) * random_curve(rng, len(time), rng.integers(2, 5)))
         pitches = [_log_uniform(rng, 60, 3000) for _ in range(rng.integers(1, 4))]
         carrier = np.sum([tone(hertz * drift, int(rng.integers(1, 7))) for hertz in pitches], 0)
     return carrier * _envelope(rng, len(time), rng.integers(2, 7))
@@ -46,7 +52,7 @@ def _crackle(rng: Generator) -> np.ndarray:
     """Noise in grains, from sparse to dense: rustling, scraping, dripping, frying."""
     samples = len(random_time(rng, 0.2, 3))
     knots = 2 + int(_log_uniform(rng, 5, 400) * samples / SAMPLE_RATE)
-    grains = np.exp(rng.uniform(0.3, 2) * _wander(rng, samples, knots))
+    grains = np.exp(rng.uniform(0.3, 2) * random_curve(rng, samples, knots))
     return _rough_noise(rng, samples) * grains * _envelope(rng, samples, rng.integers(2, 12))
 
 
@@ -74,11 +80,7 @@ def _rough_noise(rng: Generator, samples: int) -> np.ndarray:
 
 def _envelope(rng: Generator, samples: int, knots: int | np.integer) -> np.ndarray:
     arch = np.sin(np.linspace(0, np.pi, samples)).clip(0) ** 0.5
-    return arch * np.exp(0.5 * _wander(rng, samples, knots))
-
-
-def _wander(rng: Generator, samples: int, knots: int | np.integer) -> np.ndarray:
-    return np.interp(np.linspace(0, knots - 1, samples), range(knots), rng.standard_normal(knots))
+    return arch * np.exp(0.5 * random_curve(rng, samples, knots))
 
 
 def _log_uniform(rng: Generator, lowest: float, highest: float) -> float:

@@ -1,20 +1,20 @@
 """A room that is known by its measured responses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import soxr
 from numpy.random import Generator
 
-from keras_seld.synthesis.clips import Sound
-from keras_seld.synthesis.rooms import Rendering, convolve_along
-from keras_seld.utils.constants import LABEL_FRAME_SAMPLES, LABEL_FRAMES_PER_SECOND, SAMPLE_RATE
+from keras_seld.audio.filters import convolve_time_varying
+from keras_seld.synthesis.responses import LEAD_SAMPLES, Responses
+from keras_seld.synthesis.rooms import Rendering
+from keras_seld.synthesis.sounds import Sound
+from keras_seld.utils.constants import LABEL_FRAME_SAMPLES, LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.geometry import angle_degrees, normalize
 
 _WIDEST_STEP_DEGREES = 5.5
-_LEAD_SAMPLES = 24
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,11 @@ class Measurements:
 
     Attributes:
         directions: (n, 3) vectors from the microphone to the source.
-        read: Gives the response with an index, as (4, taps).
         metres: (n,) how far each source was, if that is known.
     """
 
+    responses: Responses
     directions: np.ndarray
-    read: Callable[[int], np.ndarray]
-    sample_rate: float = SAMPLE_RATE
     metres: np.ndarray | None = None
 
 
@@ -63,27 +61,14 @@ class MeasuredRoom:
         # One response for each label frame, but for frames between two with the same one.
         padded = np.r_[-1, places, places[-1]]
         needed = (places != padded[:-2]) | (places != padded[2:])
-        responses = [self._prepared(measurements, int(index)) for index in path[places[needed]]]
-        stacked = np.zeros((len(responses), 4, max(r.shape[1] for r in responses)), np.float32)
+        responses = [measurements.responses.prepared(int(index)) for index in path[places[needed]]]
+        stacked = np.zeros((len(responses), *max(r.shape for r in responses)), np.float32)
         for row, response in zip(stacked, responses, strict=True):
             row[:, : response.shape[1]] = response
         times = (frames[needed] + 0.5) * LABEL_FRAME_SAMPLES
         known = measurements.metres
         return Rendering(
-            convolve_along(sound.samples, stacked, times)[:, _LEAD_SAMPLES:],
+            convolve_time_varying(sound.samples, stacked, times)[:, LEAD_SAMPLES:],
             unit[places],
             np.full(len(frames), np.nan) if known is None else known[path[places]],
         )
-
-    def _prepared(self, measurements: Measurements, index: int) -> np.ndarray:
-        """A response at 24 kHz and unit energy, without the time that the sound takes to arrive."""
-        response = np.asarray(measurements.read(index), np.float32)
-        if not np.isfinite(response).all() or not response[0].any():
-            raise SELDError(f"{self.name}: response {index + 1} is silent, or has NaN samples")
-        margin = round(4 * _LEAD_SAMPLES * measurements.sample_rate / SAMPLE_RATE)
-        response = np.pad(response, [(0, 0), (margin, margin)])
-        if measurements.sample_rate != SAMPLE_RATE:
-            response = soxr.resample(response.T, measurements.sample_rate, SAMPLE_RATE).T
-        level = np.abs(response[0])
-        arrival = int(np.argmax(level > 0.5 * level.max()))
-        return response[:, max(arrival - _LEAD_SAMPLES, 0) :] / np.linalg.norm(level)

@@ -4,7 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from keras_seld.audio.microphones import Array
+from keras_seld.audio.microphones import AMBIX, Array, Microphone
+from keras_seld.datasets.layouts import Split
+from keras_seld.utils.constants import SAMPLE_RATE
 from keras_seld.utils.settings import Amount, Count, Fraction, Probability, Settings
 
 
@@ -20,6 +22,47 @@ Seconds = Annotated[float, Field(ge=0.05, le=3)]
 
 
 class SceneSettings(Settings):
+    """What the scenes of `synthesize` are like. It takes each of these as a keyword.
+
+    Args:
+        duration_minutes: The duration of all splits together. Defaults to 60.
+        validation_share: The fraction of the clips, the rooms and the time that goes to
+            validation. Defaults to 0.1.
+        test_share: The fraction that goes to the test split. Defaults to 0.1.
+        seed: The same seed gives the same dataset. Defaults to 0.
+        array: `"mic"` or a `MicArray`, to render its signals. Defaults to ambisonics.
+        a_format_share: The fraction of the scenes that are rendered for DCASE's tetrahedron and
+            converted to ambisonics. Defaults to 0.
+        label_format: `"polar-distance"`, which is the default, or `"polar"` for no distances.
+        scene_seconds: The length of a scene, a whole number. Defaults to 60.
+        scenes_per_room: How many scenes play in each simulated room. Defaults to 1.
+        most_overlap: The highest polyphony, or the most events that sound at once. Defaults to 3.
+        sparse_share: The fraction of the scenes that have no overlap, and pauses three times as
+            long. Defaults to 0.
+        moving_share: The fraction of the sounds over a second long that move. Defaults to 0.3.
+        interferers_per_minute: The mean rate of sounds of no class. Defaults to 4.
+        interferer_db: The bounds of their level over that of the events. Defaults to `(-25, 0)`.
+        speech_class: The name of a class that gets generated speech too. Defaults to `None`.
+        speech_share: The fraction of all events that are then generated speech. Defaults to 0.1.
+        colouring_db: The standard deviation of a random gain that each sound gets in each octave.
+            Defaults to 0.
+        speed_change: The largest random change of a clip's speed and pitch, as a fraction.
+            Defaults to 0.
+        level_spread_db: How far the level of an event may lie from the common one. Defaults to 6.
+        falloff: Whether the level falls by 6 dB as the distance doubles. Defaults to `True`.
+        snr_db: The bounds of the common level over the background. Defaults to `(8, 35)`.
+        rt60_seconds: The bounds of a simulated room's reverberation time. Defaults to `(0.2, 0.9)`.
+        elevation_degrees: The bounds of the elevation in simulated rooms. Defaults to `(-45, 45)`.
+
+    Raises:
+        ValueError: If a key is unknown, a value is out of its range, or no training data is left.
+
+    Example:
+        >>> settings = keras_seld.SceneSettings(duration_minutes=0.1, test_share=0, most_overlap=1)
+        >>> list(keras_seld.synthesize("sounds", "scenes", **dict(settings)).minutes)
+        ['train', 'validation']
+    """
+
     duration_minutes: Annotated[float, Field(gt=0, le=60_000)] = 60.0
     validation_share: Fraction = 0.1
     test_share: Fraction = 0.1
@@ -54,3 +97,23 @@ class SceneSettings(Settings):
         if self.array and self.a_format_share:
             raise ValueError("a_format_share is for ambisonic scenes, not for those of an array")
         return self
+
+    @property
+    def microphone(self) -> Microphone:
+        """The format of the scenes: the array, or else AmbiX."""
+        return self.array or AMBIX
+
+    @property
+    def sample_rate(self) -> int:
+        """The rate in Hz at which the scenes are written."""
+        return self.array.sample_rate if self.array else SAMPLE_RATE
+
+    @property
+    def split_fractions(self) -> dict[Split, float]:
+        """The fraction of the dataset that each split gets, for those that get any."""
+        fractions: dict[Split, float] = {
+            "train": 1 - self.validation_share - self.test_share,
+            "validation": self.validation_share,
+            "test": self.test_share,
+        }
+        return {split: fraction for split, fraction in fractions.items() if fraction > 0}

@@ -9,9 +9,10 @@ from scipy.fft import irfft, rfft, rfftfreq
 from scipy.signal import lfilter
 
 from keras_seld.audio.acoustics import microphone_response
-from keras_seld.synthesis.clips import Sound
-from keras_seld.synthesis.rooms import Rendering, convolve_along
+from keras_seld.audio.filters import convolve_time_varying
+from keras_seld.synthesis.rooms import Rendering
 from keras_seld.synthesis.settings import SceneSettings
+from keras_seld.synthesis.sounds import Sound
 from keras_seld.utils.constants import LABEL_FRAME_SAMPLES, SAMPLE_RATE, SOUND_SPEED
 from keras_seld.utils.geometry import to_cartesian
 
@@ -24,14 +25,15 @@ _TAILS = 4
 
 
 class Shoebox:
-    """A random box with a microphone in it, which faces any way."""
+    """A random box with a microphone in it, which faces in any direction."""
 
     def __init__(self, seed: tuple[int, ...], settings: SceneSettings) -> None:
         rng = np.random.default_rng(seed)
         self._seed, self._settings = seed, settings
-        self._hearing = microphone_response(settings.array)
+        self._response = microphone_response(settings.array)
+        self._channel_count = settings.microphone.channel_count
         self._size = rng.uniform([3.5, 3, 2.4], [13, 10, 4.5])
-        self._microphone = np.append(rng.uniform(0.3, 0.7, 2) * self._size[:2], rng.uniform(1, 1.7))
+        self._position = np.append(rng.uniform(0.3, 0.7, 2) * self._size[:2], rng.uniform(1, 1.7))
         self._facing_degrees = rng.uniform(-180, 180)
         self._rt60 = rng.uniform(*settings.rt60_seconds)
         self._dullness = rng.uniform(0.1, 0.6)
@@ -51,32 +53,32 @@ class Shoebox:
         sines = np.sin(np.radians(self._settings.elevation_degrees))
         elevation = np.degrees(np.arcsin(rng.uniform(*sines)))
 
-        def heard_from(times: np.ndarray, turn: float = 0.0) -> np.ndarray:
+        def trajectory(times: np.ndarray, rotation_degrees: float = 0.0) -> np.ndarray:
             return to_cartesian(
-                azimuth + turn + degrees_per_second * times / SAMPLE_RATE, elevation
+                azimuth + rotation_degrees + degrees_per_second * times / SAMPLE_RATE, elevation
             )
 
         # The direct sound moves smoothly. The reflections follow it once a second.
-        count = 1 + samples // SAMPLE_RATE * bool(degrees_per_second)
+        count = 1 + samples // SAMPLE_RATE if degrees_per_second else 1
         times = (np.arange(count) + 0.5) * samples / count
-        ways = heard_from(times, self._facing_degrees)
-        room_left = np.where(ways > 0, self._size - self._microphone, self._microphone)
-        reach = ((room_left - _WALL_MARGIN_METRES) / np.maximum(np.abs(ways), 1e-9)).min()
+        in_room = trajectory(times, self._facing_degrees)
+        room_left = np.where(in_room > 0, self._size - self._position, self._position)
+        reach = ((room_left - _WALL_MARGIN_METRES) / np.maximum(np.abs(in_room), 1e-9)).min()
         distance = rng.uniform(*np.minimum(_DISTANCE_METRES, reach))
-        noises = self._tails[rng.integers(_TAILS)] * rng.choice([-1, 1], (4, 1))
-        tail = self._hearing.diffuse(noises) * distance
+        noises = self._tails[rng.integers(_TAILS)] * rng.choice([-1, 1], (self._channel_count, 1))
+        tail = self._response.diffuse(noises) * distance
         tail *= 10 ** (-3 * distance / SOUND_SPEED / self._rt60)
         responses = np.repeat(tail[None].astype(np.float32), count, axis=0)
-        early = self._early_reflections(ways * distance)
+        early = self._early_reflections(in_room * distance)
         responses[..., : early.shape[-1]] += early
 
-        audio = convolve_along(sound.samples, responses, times)
-        audio[:, :samples] += self._hearing.render(sound.samples, heard_from)
-        directions = heard_from((np.arange(frames) + 0.5) * LABEL_FRAME_SAMPLES)
+        audio = convolve_time_varying(sound.samples, responses, times)
+        audio[:, :samples] += self._response.render(sound.samples, trajectory)
+        directions = trajectory((np.arange(frames) + 0.5) * LABEL_FRAME_SAMPLES)
         return Rendering(audio, directions, np.full(frames, distance))
 
     def _early_reflections(self, offsets: np.ndarray) -> np.ndarray:
-        """(sources, 4, samples), with the direct sound, which is left out, at time 0 and gain 1."""
+        """(sources, channels, samples), for a direct sound (left out) at time 0 and gain 1."""
         room = pyroomacoustics.ShoeBox(
             self._size,
             fs=SAMPLE_RATE,
@@ -84,40 +86,41 @@ class Shoebox:
             materials=pyroomacoustics.make_materials(**self._absorption),
         )
         for offset in offsets:
-            room.add_source(self._microphone + offset)
-        room.add_microphone(self._microphone)
+            room.add_source(self._position + offset)
+        room.add_microphone(self._position)
         room.image_source_model()
         cos, sin, _ = to_cartesian(self._facing_degrees, 0)
         to_microphone_axes = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-        reach = self._hearing.reach
-        responses = np.zeros((len(offsets), 4, _EARLY_SAMPLES + 2 * reach))
+        reach = self._response.reach
+        responses = np.zeros((len(offsets), self._channel_count, _EARLY_SAMPLES + 2 * reach))
         for response, source, offset in zip(responses, room.sources, offsets, strict=True):
-            images = (source.images.T - self._microphone) @ to_microphone_axes
+            images = (source.images.T - self._position) @ to_microphone_axes
             paths, direct = np.linalg.norm(images, axis=1), np.linalg.norm(offset)
             delays = np.rint((paths - direct) / SOUND_SPEED * SAMPLE_RATE).astype(int)
             early = (source.orders > 0) & (delays < _EARLY_SAMPLES)
-            heard = self._hearing.responses(images[early] / paths[early, None])
-            heard = heard * (source.damping[0] * direct / paths)[early, None, None]
+            reflections = self._response.responses(images[early] / paths[early, None])
+            reflections = reflections * (source.damping[0] * direct / paths)[early, None, None]
             places = (delays[early, None] + np.arange(2 * reach + 1)).ravel()
-            for channel, taps in zip(response, heard.swapaxes(0, 1), strict=True):
+            for channel, taps in zip(response, reflections.swapaxes(0, 1), strict=True):
                 channel += np.bincount(places, taps.ravel(), len(channel))
         return lfilter([1 - self._dullness], [1, -self._dullness], responses[..., reach:])
 
     @cached_property
     def _tails(self) -> np.ndarray:
-        """(tails, 4, samples) for a source at 1 m: independent noises whose treble dies first."""
+        """(tails, channels, samples) for a source at 1 m: noises whose treble dies first."""
         rng = np.random.default_rng((*self._seed, 1))
         samples = max(round(self._rt60 * SAMPLE_RATE), _EARLY_SAMPLES) // 480 * 480 + 480
         time = np.arange(samples, dtype=np.float32) / SAMPLE_RATE
-        spectra = rfft(rng.standard_normal((_TAILS, 4, samples), np.float32))
+        shape = (_TAILS, self._channel_count, samples)
+        spectra = rfft(rng.standard_normal(shape, np.float32))
         hertz = rfftfreq(samples, 1 / SAMPLE_RATE)
         rt60s = self._rt60 * np.array(
             [rng.uniform(0.9, 1.3), 1, *(1 - self._dullness * np.array([0.2, 0.6, 1]))]
         )
-        tails = np.zeros((_TAILS, 4, samples), np.float32)
+        tails = np.zeros(shape, np.float32)
         for band, rt60 in zip(np.eye(len(rt60s)), rt60s, strict=True):
-            share = np.interp(hertz, _TAIL_BANDS_HZ, band).astype(np.float32)
-            tails += irfft(spectra * share, samples) * 10 ** (-3 * time / float(rt60))
+            weights = np.interp(hertz, _TAIL_BANDS_HZ, band).astype(np.float32)
+            tails += irfft(spectra * weights, samples) * 10 ** (-3 * time / float(rt60))
         # Image sources arrive at 4 pi c^3 t^2 / V a second, each with power 1 / (c t)^2.
         level = np.sqrt(4 * np.pi * SOUND_SPEED / (self._size.prod() * SAMPLE_RATE))
         onset = np.clip(4 * np.arange(samples) / _EARLY_SAMPLES - 3, 0, 1)

@@ -7,6 +7,7 @@ from numpy.random import Generator
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import istft, stft
 
+from keras_seld.synthesis.generated import random_curve
 from keras_seld.utils.constants import SAMPLE_RATE
 
 _HOP_SAMPLES = 120
@@ -62,7 +63,8 @@ def _utterance(rng: Generator) -> list[_Phone]:
                 phones[-1]._replace(seconds=rng.uniform(0.05, 0.4), voice_db=-70, hiss_db=-70)
             )
         effort_db = 0.6 * effort_db + rng.normal(0, 3.5)
-        syllable = [*_consonant(rng), *_vowel(rng), *_consonant(rng) * (rng.random() < 0.35)]
+        onset, nucleus, coda = _consonant(rng), _vowel(rng), _consonant(rng)
+        syllable = [*onset, *nucleus, *(coda if rng.random() < 0.35 else [])]
         phones += [
             p._replace(voice_db=p.voice_db + effort_db, hiss_db=p.hiss_db + effort_db)
             for p in syllable
@@ -73,7 +75,7 @@ def _utterance(rng: Generator) -> list[_Phone]:
 def _vowel(rng: Generator) -> list[_Phone]:
     """One target or two. The more open the mouth, the less the second formant can vary."""
     targets = []
-    for _ in range(1 + (rng.random() < 0.3)):
+    for _ in range(2 if rng.random() < 0.3 else 1):
         opening, front = rng.random(2)
         second = 1300 + (2 * front - 0.8) * (800 - 450 * opening)
         seconds = rng.lognormal(np.log(0.09), 0.45)
@@ -86,15 +88,15 @@ def _consonant(rng: Generator) -> list[_Phone]:
     """A stop, a fricative, a nasal or a glide."""
     shape = _Phone(rng.uniform(0.04, 0.1), 260, rng.uniform(800, 2100), rng.normal(2500, 250), -70)
     murmur_db = rng.choice([-70, rng.uniform(-24, -12)])
-    kind = rng.random()
-    if kind < 0.35:
+    manner = rng.random()
+    if manner < 0.35:
         burst = shape._replace(
             seconds=rng.uniform(0.01, 0.05),
             hiss_db=rng.uniform(-24, -10),
             hiss_hertz=rng.uniform(900, 5000),
         )
         return [shape._replace(voice_db=murmur_db), burst]
-    if kind < 0.62:
+    if manner < 0.62:
         hiss = {"hiss_db": rng.uniform(-28, -8), "hiss_hertz": rng.uniform(2500, 7500)}
         return [shape._replace(seconds=1.4 * shape.seconds, voice_db=murmur_db, **hiss)]
     return [shape._replace(first_hertz=rng.uniform(200, 380), voice_db=rng.uniform(-11, -3))]
@@ -116,13 +118,11 @@ def _resonances(formants: np.ndarray, tract: float, rng: Generator) -> np.ndarra
 def _glottis(rng: Generator, pitch: float, samples: int) -> np.ndarray:
     """Pulses of unit power, whose rate wanders, sinks and trembles."""
 
-    def wander(per_second: float) -> np.ndarray:
-        knots = rng.standard_normal(2 + int(per_second * samples / SAMPLE_RATE))
-        return np.interp(np.linspace(0, len(knots) - 1, samples), range(len(knots)), knots)
+    def curve(knots_per_second: float) -> np.ndarray:
+        return random_curve(rng, samples, 2 + int(knots_per_second * samples / SAMPLE_RATE))
 
-    tune = rng.uniform(0.04, 0.25) * wander(rng.uniform(2, 6)) + rng.uniform(0.003, 0.025) * wander(
-        80
-    )
+    tune = rng.uniform(0.04, 0.25) * curve(rng.uniform(2, 6))
+    tune += rng.uniform(0.003, 0.025) * curve(80)
     hertz = pitch * np.exp(tune + np.linspace(0.1, -0.1, samples))
     cycles = np.cumsum(hertz) / SAMPLE_RATE
     return np.diff(np.floor(cycles), prepend=0) * np.sqrt(SAMPLE_RATE / hertz)

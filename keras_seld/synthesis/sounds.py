@@ -1,6 +1,8 @@
 """The user's clips: which are usable, and when each one sounds."""
 
 import hashlib
+import io
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +14,7 @@ from numpy.random import Generator
 from scipy.fft import irfft, next_fast_len, rfft, rfftfreq
 from scipy.ndimage import binary_closing
 
+from keras_seld.audio.microphones import Microphone
 from keras_seld.utils.constants import LABEL_FRAME_SAMPLES, SAMPLE_RATE
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.parallel import map_in_threads
@@ -21,6 +24,16 @@ _RANGE_DB = 50
 _SHORTEST_PAUSE_STEPS = 25
 _LONGEST_EVENT_STEPS = 10 * _STEPS_PER_SECOND
 _FADE_SAMPLES = 48
+_PASSBAND = 0.48  # of a sample rate; resampling to it removes what lies above
+_LEAST_IN_BAND = 0.01  # of the power; the edges of a sound above the passband leave less in it
+
+
+class OtherFormatError(SELDError):
+    """A recording or a room is not in the format of the scenes."""
+
+    def __init__(self, name: object, microphone: Microphone, evidence: str) -> None:
+        wanted = "the signals of the scenes' array" if microphone.array else "ambisonics"
+        super().__init__(f"{name}: {evidence}, it does not hold {wanted}")
 
 
 @dataclass(frozen=True)
@@ -61,8 +74,16 @@ class ClipFile:
 
     path: Path
     sample_rate: int
+    samples: int
+    channel_count: int
     sounding: np.ndarray
     digest: str
+
+    def read(self, start: int, stop: int) -> np.ndarray:
+        """A stretch of the file as (samples, channels), at its own rate."""
+        with _open(self.path) as file:
+            file.seek(start)
+            return file.read(stop - start, "float32", always_2d=True)
 
     def draw(self, rng: Generator, speed_change: float = 0.0) -> Sound:
         """The clip without the silence at its ends; of a long one, some ten seconds."""
@@ -71,7 +92,7 @@ class ClipFile:
         steps = steps[rng.integers(latest + 1) :]
         first, stop = steps[0], steps[steps < steps[0] + _LONGEST_EVENT_STEPS][-1] + 1
         step = self.sample_rate // _STEPS_PER_SECOND
-        samples = read_channels(self.path, first * step, stop * step).mean(axis=1)
+        samples = self.read(first * step, stop * step).mean(axis=1)
         rate = self.sample_rate * (1 + rng.uniform(-speed_change, speed_change))
         samples = soxr.resample(samples, rate, SAMPLE_RATE) if rate != SAMPLE_RATE else samples
         # A label frame counts if the clip sounds at its centre.
@@ -84,16 +105,21 @@ class ClipFile:
         return Sound.of(samples, active)
 
 
-def read_channels(path: Path, start: int = 0, stop: int | None = None) -> np.ndarray:
-    return soundfile.read(path, start=start, stop=stop, dtype="float32", always_2d=True)[0]
+def write_wav(path: Path, samples: np.ndarray, sample_rate: int) -> None:
+    """Write a file of 16-bit samples."""
+    encoded = io.BytesIO()
+    soundfile.write(encoded, samples, sample_rate, format="WAV")
+    path.write_bytes(encoded.getbuffer())
 
 
-def scan_clips(paths: Sequence[Path]) -> tuple[dict[Path, ClipFile], list[str]]:
-    """The usable clips, and for each other file, why it is skipped."""
+def scan_clips(
+    paths: Sequence[Path], scene_rate: int = SAMPLE_RATE
+) -> tuple[dict[Path, ClipFile], list[str]]:
+    """The clips that scenes at that rate can use, and for each other file, why it is skipped."""
 
     def attempt(path: Path) -> ClipFile | str:
         try:
-            return _scan(path)
+            return _scan(path, min(scene_rate, SAMPLE_RATE))
         except soundfile.LibsndfileError as error:
             return f"{path}: not readable as audio ({error.error_string.rstrip('.')})"
         except SELDError as error:
@@ -109,23 +135,47 @@ def scan_clips(paths: Sequence[Path]) -> tuple[dict[Path, ClipFile], list[str]]:
     return {clip.path: clip for clip in clips.values()}, skipped
 
 
-def _scan(path: Path) -> ClipFile:
-    powers, digest = [np.empty(0)], hashlib.sha256()
-    with soundfile.SoundFile(path) as file:
-        rate = file.samplerate
+def _open(path: Path) -> soundfile.SoundFile:
+    # soundfile takes a name that is not UTF-8 only as bytes, and any name on Windows only as text.
+    return soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path)
+
+
+def _scan(path: Path, scene_rate: int) -> ClipFile:
+    powers, fractions, samples, digest = [np.empty(0)], [np.empty(0)], 0, hashlib.sha256()
+    with _open(path) as file:
+        rate, channel_count = file.samplerate, file.channels
         step = max(rate // _STEPS_PER_SECOND, 1)
         while len(block := file.read(1000 * step, "float32", always_2d=True)):
+            if not np.isfinite(block).all():
+                raise SELDError("has NaN or infinite samples")
             digest.update(block.data)
-            mono = block.mean(axis=1, dtype=float)
-            powers.append(mono[: len(mono) // step * step].reshape(-1, step).var(axis=1))
-    power = np.concatenate(powers)
+            samples += len(block)
+            steps = block[: len(block) // step * step].mean(axis=1, dtype=float).reshape(-1, step)
+            powers.append(steps.var(axis=1))
+            fractions.append(_in_band_fractions(steps, rate, scene_rate))
+    power, in_band = np.concatenate(powers), np.concatenate(fractions)
     if not len(power):
         raise SELDError("shorter than 20 ms")
-    if not np.isfinite(power).all():
-        raise SELDError("has NaN or infinite samples")
     if power.max() < 1e-9:
         raise SELDError("silent")
-    return ClipFile(path, rate, _sounding(10 * np.log10(power + 1e-20)), digest.hexdigest())
+    if np.average(in_band, weights=power) < _LEAST_IN_BAND:
+        raise SELDError(
+            f"its sound lies near or above {scene_rate / 2000:g} kHz, where the scenes' band ends"
+        )
+    levels_db = 10 * np.log10(np.where(in_band < _LEAST_IN_BAND, in_band * power, power) + 1e-20)
+    return ClipFile(path, rate, samples, channel_count, _sounding(levels_db), digest.hexdigest())
+
+
+def _in_band_fractions(steps: np.ndarray, rate: int, scene_rate: int) -> np.ndarray:
+    """How much of the power of each step (steps, samples) is left at the scenes' sample rate."""
+    if rate <= scene_rate:
+        return np.ones(len(steps))
+    size = steps.shape[1]
+    windowed = (steps - steps.mean(axis=1, keepdims=True)) * np.hanning(size)
+    power = np.abs(rfft(windowed.astype(np.float32))) ** 2 + 1e-20
+    return power[:, rfftfreq(size, 1 / rate) < _PASSBAND * scene_rate].sum(axis=1) / power.sum(
+        axis=1
+    )
 
 
 def _sounding(levels_db: np.ndarray) -> np.ndarray:
