@@ -41,72 +41,66 @@ def plot_events(
     """Draw class activity, azimuth, elevation and any distance over time, and a view from above.
 
     Args:
-        events: What was detected.
-        path: Where to save the picture; its suffix gives the format.
-        classes: The class names. Without them, classes are shown by number.
-        audio: The recording, for a spectrogram: a file, or an array with its `sample_rate`.
-        sample_rate: Of an array, in Hz.
+        events: The `Events` that were detected.
+        path: Where to save the picture. Its suffix gives the format. By default it is not saved.
+        classes: The class names, or their count. Defaults to the events' own; classes without
+            names are shown by number.
+        audio: The recording, for a spectrogram: a file, or samples (samples, channels).
+        sample_rate: The rate in Hz of samples that are given as an array.
         channels: What the audio holds, as for `predict`.
-        reference: The true events, drawn as pale bands behind the detected ones.
-        title: Shown as it is.
-        overwrite: Whether to replace a file at `path`.
+        reference: The true `Events`, which are drawn as pale bands behind the detected ones. Their
+            classes are matched by name.
+        title: Text above the picture, which is shown as it is.
+        overwrite: Whether to replace a file at `path`. Defaults to `False`.
+
+    Returns:
+        The matplotlib `Figure`.
+
+    Raises:
+        SELDError: If the file exists, the audio cannot be read, or `classes` lacks one of the
+            events' classes.
+
+    Example:
+        >>> events = keras_seld.read_labels("recording.csv")
+        >>> figure = keras_seld.plot_events(events, "recording.png")
+        >>> [label.get_text() for label in figure.axes[0].get_yticklabels()]
+        ['low', 'high']
     """
     if path is not None:
         refuse_to_replace([Path(path)], overwrite=overwrite)
-    layers = [(reference or Events(), _REFERENCE_SIZE, _REFERENCE_INK), (events, 7, 1.0)]
-    both = Events.concatenate(table for table, *_ in layers)
+    if classes:
+        events = events.with_classes(classes)
+    both = Events.concatenate([events, reference or Events()])
     shown = np.unique(both.class_index)
-    names = class_names(classes or int(shown.max(initial=0)) + 1)
+    names = both.classes or class_names(int(shown.max(initial=0)) + 1)
     frames = both.frame.max(initial=LABEL_FRAMES_PER_SECOND - 1) + 1
 
     figure = Figure(figsize=(13, 7.5), layout="constrained")
-    figure.suptitle(title, parse_math=False)
+    figure.suptitle(title.encode(errors="replace").decode(), parse_math=False)
     left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[3, 1])[0]
-    heights = [1.0] * (audio is not None) + [np.clip(len(shown) / 8, 0.6, 2.5), 1.5, 1.0]
-    with_distance = bool(np.isfinite(events.distance_metres).any())
-    heights += [1.0] * with_distance
-    rows = list(left.subplots(len(heights), sharex=True, height_ratios=heights))
-    activity, azimuth, elevation, *distance = rows[audio is not None :]
-    above = right.add_subplot(projection="polar")
+    heights = {
+        "spectrogram": 0 if audio is None else 1,
+        "activity": np.clip(len(shown) / 8, 0.6, 2.5),
+        "azimuth": 1.5,
+        "elevation": 1,
+        "distance": 1 if np.isfinite(events.distance_metres).any() else 0,
+    }
+    heights = {name: height for name, height in heights.items() if height}
+    rows = left.subplots(len(heights), sharex=True, height_ratios=list(heights.values()))
+    panels = dict(zip(heights, rows, strict=True)) | {"above": right.add_subplot(polar=True)}
     if audio is not None:
         source = audio if isinstance(audio, np.ndarray) else Path(audio)
-        recording = AudioReader(
-            source, sample_rate=sample_rate, declared=as_microphone(channels) if channels else None
-        )
-        _draw_spectrogram(rows[0], recording)
+        declared = as_microphone(channels) if channels else None
+        recording = AudioReader(source, sample_rate=sample_rate, declared=declared)
+        _draw_spectrogram(panels["spectrogram"], recording)
         frames = max(frames, recording.label_frames)
 
-    for table, size, ink in layers:
-        table = table[:: len(table) // _MOST_POINTS + 1]
-        seconds = (table.frame + 0.5) / LABEL_FRAMES_PER_SECOND
-        row = np.searchsorted(shown, table.class_index)
-        colours = 1 - ink * (1 - _COLOURS[row % len(_COLOURS)])
-        style: dict[str, Any] = {"c": colours, "s": size, "linewidths": 0, "rasterized": True}
-        # Points, not lines: a source that passes behind the microphone draws no jump.
-        activity.scatter(seconds, row, marker="s", **style)
-        azimuth.scatter(seconds, table.azimuth_degrees, **style)
-        elevation.scatter(seconds, table.elevation_degrees, **style)
-        for axes in distance:
-            axes.scatter(seconds, table.distance_metres, **style)
-        above.scatter(np.radians(table.azimuth_degrees), 90 - abs(table.elevation_degrees), **style)
-
-    step = len(shown) // _MOST_CLASS_LABELS + 1
-    labels = [names[index][:30] for index in shown[::step]]
-    activity.set_yticks(range(0, len(shown), step), labels, parse_math=False)
-    activity.set_ylim(max(len(shown), 1) - 0.4, -0.6)
-    azimuth.set(ylabel="azimuth", ylim=(-190, 190))
-    azimuth.set_yticks(
-        range(-180, 181, 90), ["-180°", "right -90°", "front 0°", "left 90°", "180°"]
-    )
-    elevation.set(ylabel="elevation", ylim=(-95, 95))
-    elevation.set_yticks([-90, -45, 0, 45, 90], ["-90°", "-45°", "0°", "45°", "up 90°"])
-    elevation.set_xlim(0, frames / LABEL_FRAMES_PER_SECOND)
-    rows[-1].set_xlabel("seconds")
-    for axes in distance:
-        axes.set(ylabel="metres", ylim=(0, None))
-    for axes in (activity, azimuth, elevation, *distance):
-        axes.grid(alpha=0.25)
-    _dress_view_from_above(above, with_reference=reference is not None)
+    for table, size, ink in ((reference, _REFERENCE_SIZE, _REFERENCE_INK), (events, 7, 1.0)):
+        if table:
+            _draw_events(panels, table.with_classes(names), shown, size, ink)
+    _label_panels(panels, [names[index] for index in shown])
+    rows[-1].set(xlabel="seconds", xlim=(0, frames / LABEL_FRAMES_PER_SECOND))
+    _label_view_from_above(panels["above"], with_reference=reference is not None)
     if path is not None:
         _save(figure, Path(path))
     return figure
@@ -136,6 +130,43 @@ def plot_learning_curves(history: Sequence[Mapping[str, float]], path: Path) -> 
         axes.grid(alpha=0.25)
         axes.legend(frameon=False)
     _save(figure, path)
+
+
+def _draw_events(
+    panels: Mapping[str, Axes], events: Events, shown: np.ndarray, size: float, ink: float
+) -> None:
+    """Points, not lines, so that a source that passes behind the microphone draws no jump."""
+    events = events[:: len(events) // _MOST_POINTS + 1]
+    seconds = (events.frame + 0.5) / LABEL_FRAMES_PER_SECOND
+    azimuth, elevation = events.azimuth_degrees, events.elevation_degrees
+    row = np.searchsorted(shown, events.class_index)
+    colours = 1 - ink * (1 - _COLOURS[row % len(_COLOURS)])
+    style: dict[str, Any] = {"c": colours, "s": size, "linewidths": 0, "rasterized": True}
+    panels["activity"].scatter(seconds, row, marker="s", **style)
+    panels["azimuth"].scatter(seconds, azimuth, **style)
+    panels["elevation"].scatter(seconds, elevation, **style)
+    if "distance" in panels:
+        panels["distance"].scatter(seconds, events.distance_metres, **style)
+    panels["above"].scatter(np.radians(azimuth), 90 - abs(elevation), **style)
+
+
+def _label_panels(panels: Mapping[str, Axes], names: Sequence[str]) -> None:
+    """Name the axes of the panels over time. `names` are those of the rows of activity."""
+    activity, azimuth, elevation = (panels[key] for key in ("activity", "azimuth", "elevation"))
+    step = len(names) // _MOST_CLASS_LABELS + 1
+    labels = [name[:30] for name in names[::step]]
+    activity.set_yticks(range(0, len(names), step), labels, parse_math=False)
+    activity.set_ylim(max(len(names), 1) - 0.4, -0.6)
+    azimuth.set(ylabel="azimuth", ylim=(-190, 190))
+    azimuth.set_yticks(
+        range(-180, 181, 90), ["-180°", "right -90°", "front 0°", "left 90°", "180°"]
+    )
+    elevation.set(ylabel="elevation", ylim=(-95, 95))
+    elevation.set_yticks([-90, -45, 0, 45, 90], ["-90°", "-45°", "0°", "45°", "up 90°"])
+    if "distance" in panels:
+        panels["distance"].set(ylabel="metres", ylim=(0, None))
+    for key in panels.keys() - {"spectrogram"}:
+        panels[key].grid(alpha=0.25)
 
 
 def _draw_spectrogram(axes: Axes, audio: AudioReader) -> None:
@@ -168,13 +199,12 @@ def _draw_spectrogram(axes: Axes, audio: AudioReader) -> None:
     axes.set_ylabel("kHz")
 
 
-def _dress_view_from_above(axes: Axes, *, with_reference: bool) -> None:
+def _label_view_from_above(axes: Axes, *, with_reference: bool) -> None:
     """Front is up, the horizon is the rim, and straight up or down is the centre."""
     axes.set_theta_zero_location("N")  # type: ignore[attr-defined]
     axes.set_xticks(np.radians([0, 90, 180, 270]), ["front", "left", "back", "right"])
     axes.set_yticks([30, 60, 90], ["±60°", "±30°", ""], fontsize=8, color="grey")
     axes.set(ylim=(0, 96), title="from above")
-    axes.grid(alpha=0.25)
     if with_reference:
         marks = [
             Line2D([], [], ls="", marker="o", color="black", ms=8, alpha=0.25, label="reference"),
