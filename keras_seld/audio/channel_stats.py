@@ -15,6 +15,7 @@ from keras_seld.audio.microphones import AMBIX, Microphone, Tetrahedral
 
 _FRAME_SECONDS = 0.04
 _FRAMES_OF_A_CELL = 5
+_LEAST_CELLS_OF_A_BLOCK = 2
 _MOST_CELLS_OF_A_BLOCK = 12
 _BANDS_HZ = np.arange(150, 1050, 50).reshape(3, -1)
 _LEVEL_STEP = 7
@@ -67,8 +68,7 @@ class ChannelStats:
     ) -> None:
         self._microphone, self._routine_mask = microphone, routine_mask
         self._basis, self._count = _fourier_basis(sample_rate), microphone.channel_count
-        device = microphone if isinstance(microphone, Tetrahedral) else Tetrahedral()
-        self._to_ambix = np.linalg.inv(device.gains)
+        self._to_ambix = _a_format_matrix(microphone)
         self._expected: _Pickup = "ambisonics"
         if array := microphone.array:
             self._expected = "cardioid" if array.capsules == "cardioid" else "omni"
@@ -84,10 +84,10 @@ class ChannelStats:
         self._clipped = self._samples = 0
 
     def add(self, block: np.ndarray, *, last: bool = False) -> None:
-        """Count (samples, channels) in. Short blocks wait until they add up to a cell."""
+        """Count (samples, channels) in. Short blocks wait until they add up to some cells."""
         size = _FRAMES_OF_A_CELL * self._basis.shape[1]
         self._waiting.append(block)
-        if sum(map(len, self._waiting)) < size and not last:
+        if sum(map(len, self._waiting)) < _LEAST_CELLS_OF_A_BLOCK * size and not last:
             return
         block = np.concatenate(self._waiting) if len(self._waiting) > 1 else block
         self._waiting = []
@@ -249,6 +249,13 @@ def _not_ambisonics(pickup: _Pickup) -> str:
         f"does not look like first-order ambisonics (FOA), but like {found}. {remedy}. If it is "
         f"ambisonics, name its order: {_ANY_ORDER}"
     )
+
+
+@cache
+def _a_format_matrix(microphone: Microphone) -> np.ndarray:
+    """What would convert the channels to AmbiX, if they were a tetrahedron's capsules."""
+    device = microphone if isinstance(microphone, Tetrahedral) else Tetrahedral()
+    return np.linalg.inv(device.gains)
 
 
 @cache

@@ -23,7 +23,6 @@ class AudioConverter:
 
     Attributes:
         stats: Of all that has passed, before any conversion from A-format.
-        position: The number of the source's next sample, by which messages tell the time.
     """
 
     def __init__(
@@ -41,7 +40,7 @@ class AudioConverter:
         except SELDError as error:
             raise SELDError(f"{name}: {error}") from None
         self._source, self._name, self._rate = source, name, from_rate
-        self.position, count = 0, source.channel_count
+        self._position, count = 0, source.channel_count
         self._channel_count = count
         self.stats = ChannelStats(to_rate, source, routine_mask=routine_mask)
         self._resampler = self._encoder = None
@@ -65,19 +64,15 @@ class AudioConverter:
             self._held = signal[:, len(block) :]
         return block
 
-    def finish(self) -> np.ndarray:
-        """The samples that the filters held back."""
-        return self.convert(np.empty((0, self._channel_count), np.float32), last=True)
-
     def run(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """All of a recording."""
         yield from (self.convert(self.to_floats(block)) for block in blocks)
-        yield self.finish()
+        yield self.convert(np.empty((0, self._channel_count), np.float32), last=True)
 
     def to_floats(self, block: np.ndarray) -> np.ndarray:
         """The microphone's channels of floats or signed integers (samples, channels), checked."""
         block = block[:, : self._channel_count]
-        start, self.position = self.position, self.position + len(block)
+        start, self._position = self._position, self._position + len(block)
         if block.dtype.kind == "i":
             return np.multiply(block, -1 / np.iinfo(block.dtype).min, dtype=np.float32)
         lowest, highest = float(block.min(initial=0)), float(block.max(initial=0))

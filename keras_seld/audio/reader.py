@@ -19,8 +19,8 @@ AUDIO_SUFFIXES = frozenset(
 )
 
 _BLOCK_SECONDS = 10
-_STRETCHES = 16
-_STRETCH_SECONDS = 0.4
+_STRETCHES = 12
+_STRETCH_SECONDS = 0.2
 
 
 class AudioReader:
@@ -95,13 +95,13 @@ class AudioReader:
         size = round(_STRETCH_SECONDS * self.sample_rate)
         last = (self.samples - 1) // size
         indices = np.unique(np.linspace(0, last, _STRETCHES).round().astype(int)).tolist()
+        samples = np.concatenate(list(self._stretches(indices, size)))
+        if not np.isfinite(samples).all():
+            return None  # `blocks` will tell where the first such sample is
+        if isinstance(self._source, AudioFile):
+            check_scale(self.name, samples)
         converter = self._converter(self.sample_rate, self.microphone)
-        for index, stretch in zip(indices, self._stretches(indices, size), strict=False):
-            converter.position = index * size
-            converter.convert(converter.to_floats(stretch))
-            if isinstance(self._source, AudioFile):
-                check_scale(self.name, stretch)
-        converter.finish()
+        converter.convert(converter.to_floats(samples), last=True)
         stats = converter.stats
         if stats.other_format and self.format_origin == "default":
             raise SELDError(f"{self.name}: {stats.other_format}")

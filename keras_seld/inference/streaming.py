@@ -51,13 +51,15 @@ class StreamingDetector:
         SELDError: If the model cannot be opened, or cannot take that format or rate.
 
     Example:
-        >>> detector = keras_seld.StreamingDetector("office", 48000)
-        >>> for block in np.zeros((10, 4800, 4), np.int16):
+        >>> import soundfile
+        >>> detector = keras_seld.StreamingDetector("office", 24000)
+        >>> for block in soundfile.blocks("recording.wav", 1024):
         ...     events = detector.push(block)
         >>> detector.final_frames
-        6
-        >>> len(detector.finish()), detector.final_frames
-        (0, 10)
+        36
+        >>> events = detector.finish()
+        >>> detector.final_frames
+        40
     """
 
     def __init__(
