@@ -163,12 +163,12 @@ class RunFolder(OutputFolder):
         return [path for pattern in patterns for path in self.path.glob(pattern)]
 
     def _claim_unrecorded(self, run: dict[str, Any]) -> None:
-        """Take over keras-tuner's files, and those of format 1, which kept no record of them."""
+        """Take over keras-tuner's files, and a run without a record: of format 1, or copied."""
         if run.get("command") == "tune":
             self.claim(self._matching(_TUNER_FILES))
-        if run.get("format_version") == 1 and not self.owns(self._run_file):
+        if run and not self.records(self._run_file):
             names = (*_RESULTS[run["command"]], "config.toml", "tensorboard/events.out.tfevents.*")
-            self.claim([*self._matching(names), self._run_file])
+            self.adopt([*self._matching(names), self._run_file])
 
     def _require_same_settings(self, stored: dict[str, Any], config: Config) -> None:
         differences = Config.parse(stored["config"], origin=self._run_file).differences(config)

@@ -51,6 +51,10 @@ class OutputFolder:
             return False
         return _ANY_CONTENT in checksums or _checksum(path) in checksums
 
+    def records(self, path: Path) -> bool:
+        """Whether this command ever wrote the file, even if it has been changed since."""
+        return self._name(path) in self._checksums
+
     def files(self) -> list[Path]:
         """All files that this command owns here."""
         return [path for name in self._checksums if self.owns(path := self.path / name)]
@@ -132,6 +136,10 @@ class OutputFolder:
         """Record files as this command's, whatever they hold: those that a library writes."""
         claimed = (p for p in paths if _ANY_CONTENT not in self._checksums.get(self._name(p), ()))
         self._record(dict.fromkeys(claimed, _ANY_CONTENT))
+
+    def adopt(self, paths: Iterable[Path]) -> None:
+        """Record files as this command's as they are now: those whose record is missing."""
+        self._record({path: _checksum(path) for path in paths if path.is_file()})
 
     def remove(self, paths: Iterable[Path]) -> None:
         """Delete those of the files that this command owns, and the folders that this empties."""
