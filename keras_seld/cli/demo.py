@@ -3,7 +3,9 @@
 import tempfile
 from pathlib import Path
 
+from keras_seld.audio.reader import AUDIO_SUFFIXES
 from keras_seld.config import Config
+from keras_seld.datasets.layouts import find_audio
 from keras_seld.export import export_model
 from keras_seld.export.destination import require_destination
 from keras_seld.inference import Predictor
@@ -12,8 +14,9 @@ from keras_seld.metrics import evaluate
 from keras_seld.synthesis import synthesize
 from keras_seld.synthesis.generated import write_built_in_sounds
 from keras_seld.training.run import train
-from keras_seld.utils.errors import SELDError
-from keras_seld.utils.outputs import OutputFolder
+from keras_seld.utils.errors import SELDError, listed
+from keras_seld.utils.files import find_files
+from keras_seld.utils.outputs import OutputFolder, written_by
 from keras_seld.utils.progress import log
 
 _SCENE_MINUTES_PER_TRAINING_MINUTE = 20
@@ -24,11 +27,16 @@ def run_demo(out: Path, *, minutes: float = 1.5, overwrite: bool = False) -> str
     config = Config.parse({"model": {"name": "equivariant"}, "training": {"minutes": minutes}})
     data, run, predictions = out / "data", out / "run", out / "predictions"
     tflite = run / "model.tflite"
+    test_audio = data / "foa_dev" / "dev-test"
     require_destination(tflite, overwrite=overwrite)
+    _require_only_scenes(data)
 
     log("1/4  Placing five kinds of sound in simulated rooms")
     duration = min(max(_SCENE_MINUTES_PER_TRAINING_MINUTE * minutes, 3), 120)
     _make_scenes(out / "sounds", data, duration_minutes=duration, overwrite=overwrite)
+    tables = [predictions / f"{audio.stem}.csv" for audio in find_audio(test_audio)]
+    pictures = [table.with_suffix(".png") for table in tables]
+    OutputFolder(predictions, "predict").require_free(tables + pictures, overwrite=overwrite)
 
     log(f"\n2/4  Training for {minutes:g} minutes")
     with tempfile.TemporaryDirectory() as cache:
@@ -38,16 +46,23 @@ def run_demo(out: Path, *, minutes: float = 1.5, overwrite: bool = False) -> str
     log(export_model(model, tflite, overwrite=overwrite))
 
     log("\n4/4  Running the TFLite file on clips and rooms that training never met")
-    audio = [data / "foa_dev" / "dev-test"]
-    tables = []
     for result in predict_files(
-        Predictor(tflite), audio, predictions, extras=["plot"], overwrite=overwrite
+        Predictor(tflite), [test_audio], predictions, extras=["plot"], overwrite=overwrite
     ):
         if isinstance(result, SELDError):
             raise result
-        tables.append(result)
     scores = evaluate(data / "metadata_dev" / "dev-test", predictions)
-    return f"{scores}\n\nModel: {tflite}\nPicture: {tables[0].with_suffix('.png')}"
+    return f"{scores}\n\nModel: {tflite}\nPicture: {pictures[0]}"
+
+
+def _require_only_scenes(data: Path) -> None:
+    """The demo would train on any recording in its dataset, and be scored on it."""
+    recordings = find_files(data, AUDIO_SUFFIXES) if data.is_dir() else []
+    if foreign := sorted(set(recordings) - written_by("synthesize", recordings)):
+        raise SELDError(
+            f"{listed(foreign, most=3)}: not written by this demo, which would take it for one of "
+            "its scenes; move it away, or choose another output folder"
+        )
 
 
 def _make_scenes(sounds: Path, data: Path, *, duration_minutes: float, overwrite: bool) -> None:

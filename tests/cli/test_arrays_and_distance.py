@@ -12,6 +12,7 @@ from keras_seld import (
     SELDError,
     SELDWarning,
     StreamingDetector,
+    Tetrahedral,
     build_model,
     export_model,
     load_model,
@@ -81,7 +82,14 @@ def test_an_array_with_distances_from_training_to_tflite(folder, tmp_path, capsy
     capsys.readouterr()
     truth = folder / data / "metadata_dev/dev-test"
     assert run("evaluate", truth, tmp_path / "out", "--metric", "dcase2024", "--json") == 0
-    assert 0 < json.loads(capsys.readouterr().out)["relative_distance_error"] < 2
+    assert json.loads(capsys.readouterr().out)["metric"] == "dcase2024"
+
+    exported, own = (
+        predict(one, first(audio, "*.wav"), threshold=0.01) for one in (model, tmp_path / "run")
+    )
+    assert np.median(exported.distance_metres) == pytest.approx(
+        np.median(own.distance_metres), rel=0.01
+    )
 
     samples, rate = soundfile.read(first(audio, "*.wav"))
     assert len(StreamingDetector(model, rate, threshold=0.01).push(samples))
@@ -92,8 +100,8 @@ def test_a_model_refuses_the_other_format(folder, dataset):
     foa, mic = (first(folder / name, "*.wav") for name in ("foa", "mic"))
     for model, audio, channels, cause in (
         (for_array, foa, None, "looks like ambisonics"),
-        (for_array, mic, "tetrahedral", "leave --channels out"),
-        ("office", mic, None, "--channels tetrahedral"),
+        (for_array, mic, Tetrahedral(capsules="cardioid"), "another microphone array"),
+        ("office", mic, None, 'channels="tetrahedral"'),
         ("office", mic, "mic", "takes ambisonics"),
         ([for_array, build_model("crnn", classes=5, **TINY["crnn"])], mic, None, "same microphone"),
     ):
