@@ -136,6 +136,7 @@ def evaluate(arguments: Namespace) -> None:
 
 def export(arguments: Namespace) -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"  # which spares export a second process
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # TensorFlow would take all of a GPU's memory
     names = ("quantize", "calibration", "window_seconds", "sample_rate", "overwrite")
     options = _given(arguments, *names)
     known: Microphone = AMBIX

@@ -104,7 +104,10 @@ def framework_failure(error: Exception, command: str) -> str | None:
         isinstance(error, RuntimeError) and re.search(r"CUDA|cuDNN|CPUAllocator", text)
     )
     if isinstance(error, MemoryError) or (native and _OUT_OF_MEMORY.search(text)):
-        trains = command in ("train", "tune")
-        remedy = "lower `training.batch_size`" if trains else "close other programs"
-        return f"out of memory: {cause}\n{remedy}, or take a smaller model"
+        remedy = (
+            "lower `training.batch_size`, or take a smaller model"
+            if command in ("train", "tune")
+            else "close other programs, or use a machine with more"
+        )
+        return f"out of memory: {cause}\n{remedy}"
     return f"{cause}\n--debug shows all that the framework says" if native else None
