@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
+import soxr
 
 from keras_seld import Config, SELDError, check_dataset
 from keras_seld.datasets.checks import load_checked
@@ -161,6 +162,16 @@ def test_a_format_is_converted_where_the_header_names_its_capsules(tmp_path):
     report = check_dataset(tmp_path, Config(classes=2))
     assert report.ok
     assert report.direction_error_degrees < 15
+
+
+def test_a_low_sample_rate_is_an_error_only_for_an_array(tmp_path):
+    write_recording(path := tmp_path / "a.wav")
+    soundfile.write(path, soxr.resample(scene()[0], RATE, 8000), 8000)
+    report = check_dataset(tmp_path, Config(classes=2))
+    assert report.ok
+    assert "8000 Hz" in report.warnings[0]
+    errors = check_dataset(tmp_path, Config(classes=2, array="mic")).errors
+    assert any("set array.sample_rate" in error for error in errors)
 
 
 def test_names_that_are_not_utf8_are_read_and_printed(tmp_path):
