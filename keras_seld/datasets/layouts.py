@@ -110,17 +110,6 @@ def label_path(audio: Path) -> Path:
     return beside
 
 
-def audio_twins(folder: Path) -> list[Path]:
-    """The folders of recordings that a folder in a `metadata` tree mirrors."""
-    folder = folder.resolve()
-    return [
-        tree.with_name(kind + tree.name.removeprefix("metadata")) / folder.relative_to(tree)
-        for tree in (folder, *folder.parents)
-        if re.fullmatch(r"metadata(_dev|_eval)?", tree.name)
-        for kind in ("foa", "mic")
-    ]
-
-
 def find_recordings(dataset: Path, *, capsules: bool = False) -> tuple[list[Recording], list[Path]]:
     """The recordings of a dataset, and the label files that belong to none.
 

@@ -17,7 +17,8 @@ from keras_seld.datasets.copies import find_copies
 from keras_seld.datasets.layouts import SPLITS, Recording, Split, find_recordings, label_path
 from keras_seld.datasets.splits import assign_splits, hold_out
 from keras_seld.features import Inputs, feature_extractor
-from keras_seld.labels.classes import chosen_classes, find_classes, merge_classes
+from keras_seld.labels.class_files import find_classes
+from keras_seld.labels.classes import chosen_classes, merge_classes
 from keras_seld.labels.events import Events
 from keras_seld.labels.files import read_label_files
 from keras_seld.utils.errors import SELDError, listed

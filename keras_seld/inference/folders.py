@@ -10,7 +10,7 @@ from keras_seld.audio.microphones import Channels, Microphone
 from keras_seld.datasets.layouts import find_audio, label_path
 from keras_seld.inference.prediction_folder import EXTRAS, PredictionFolder, result_files
 from keras_seld.inference.predictor import Predictor
-from keras_seld.labels.classes import find_classes
+from keras_seld.labels.class_files import find_classes
 from keras_seld.labels.event_lists import write_event_list
 from keras_seld.labels.events import Events
 from keras_seld.labels.files import read_labels, write_labels
@@ -34,8 +34,8 @@ def predict_files(
 ) -> Iterator[Path | SELDError]:
     """Write `out/<stem>.csv` for each recording, and yield that path or what went wrong.
 
-    The subfolders of an input folder are mirrored, except in a submission, which holds nothing but
-    the label files. Clashes are found before any work starts.
+    The subfolders of an input folder are mirrored, except in a submission. In the formats that the
+    official scorers read, the folder holds only label files. Clashes are found before any work.
     """
     info, microphone = predictor.info, predictor.microphone(channels)
     label_format = label_format or ("polar-distance" if info.distance else "polar")
@@ -50,7 +50,8 @@ def predict_files(
     for given in inputs if microphone.array else ():
         require_array(given, microphone)
     jobs, faults = _plan(inputs, out, capsules=microphone.array is not None, mirror=not submission)
-    folder = PredictionFolder(out, info.classes, submission=submission)
+    bare = submission or (label_format.startswith("cartesian") and not extras)
+    folder = PredictionFolder(out, info.classes, bare=bare)
     folder.reserve(jobs, extras, overwrite=overwrite)
     yield from faults
     for audio, table in progress_bar(jobs.items(), "recordings", unit="file"):

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from keras_seld.labels.classes import LABEL_SUFFIXES, states_classes, write_classes
+from keras_seld.labels.class_files import LABEL_SUFFIXES, states_classes, write_classes
 from keras_seld.labels.files import EVENT_LIST_SUFFIX
 from keras_seld.utils.constants import CLASSES_FILE
 from keras_seld.utils.errors import SELDError, listed, warn
 from keras_seld.utils.files import find_files
-from keras_seld.utils.outputs import RECORD_FOLDER, OutputFolder
+from keras_seld.utils.outputs import RECORD_FOLDER, OutputFolder, folder_beside
 
 EXTRAS = {"events": EVENT_LIST_SUFFIX, "audacity": ".audacity.txt", "plot": ".png"}
 """What can be written beside each label file, and how its name ends."""
@@ -22,12 +22,13 @@ def result_files(table: Path) -> list[Path]:
 class PredictionFolder(OutputFolder):
     """It takes no lock, so that several processes can share it, each with its own recordings.
 
-    A submission has no `classes.txt`, and keeps its record beside the folder.
+    A `bare` folder is for the official scorers, and holds nothing but label files. Its record and
+    its `classes.txt` lie in a hidden folder beside it.
     """
 
-    def __init__(self, path: Path, classes: Sequence[str], *, submission: bool) -> None:
-        super().__init__(path, "predict", record_beside=submission)
-        self._classes, self._submission = classes, submission
+    def __init__(self, path: Path, classes: Sequence[str], *, bare: bool) -> None:
+        super().__init__(path, "predict", record_beside=bare)
+        self._classes, self._bare = classes, bare
         self._classes_file = path / CLASSES_FILE
         self._outdated: list[Path] = []
 
@@ -42,9 +43,11 @@ class PredictionFolder(OutputFolder):
         new = [table.with_suffix(ending) for table in tables.values() for ending in endings]
         old = [path for table in tables.values() for path in result_files(table) if self.owns(path)]
         self.require_free(dict.fromkeys(new + old), overwrite=overwrite, inputs=tables)
-        if self._submission:
-            self._check_submission()
-        elif not self._classes_file.exists():
+        if self._bare:
+            self._require_bare()
+        if self._bare and states_classes(folder_beside(self.path), self._classes):
+            return
+        if not self._classes_file.exists():
             self._require_replaced(self.files(), old)
             self._outdated = old
         elif not states_classes(self.path, self._classes):
@@ -57,7 +60,9 @@ class PredictionFolder(OutputFolder):
         """Remove a recording's old extras, and state the classes before its results are written."""
         self.remove([*self._outdated, *result_files(table)[1:]])
         self._outdated = []
-        if self._submission:
+        if self._bare:
+            if not states_classes(folder_beside(self.path), self._classes):
+                write_classes(folder_beside(self.path), self._classes)
             return
         if not self._classes_file.exists():
             try:
@@ -80,11 +85,11 @@ class PredictionFolder(OutputFolder):
                 f"{CLASSES_FILE}; choose another output folder, or remove them"
             )
 
-    def _check_submission(self) -> None:
+    def _require_bare(self) -> None:
         entries = sorted(self.path.iterdir()) if self.path.is_dir() else []
         others = [path.name for path in entries if path.suffix != ".csv"]
         cause = f"{self.path}: holds {listed(others, most=3)}, which the official scorers trip over"
         if RECORD_FOLDER in others or CLASSES_FILE in others:
-            raise SELDError(f"{cause}; write a submission to a folder of its own")
+            raise SELDError(f"{cause}; write these predictions to a folder of their own")
         if others:
             warn(cause)

@@ -8,13 +8,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from keras_seld.labels.classes import (
-    LABEL_SUFFIXES,
-    Classes,
-    chosen_classes,
-    class_key,
-    find_classes,
-)
+from keras_seld.labels.class_files import LABEL_SUFFIXES, find_classes
+from keras_seld.labels.classes import Classes, chosen_classes, class_key
 from keras_seld.labels.distances import (
     DistanceUnit,
     check_unit,
@@ -25,7 +20,6 @@ from keras_seld.labels.distances import (
 from keras_seld.labels.events import Events
 from keras_seld.labels.formats import (
     COLUMN_SPELLINGS,
-    AmbiguousFormatError,
     column_names,
     format_columns,
     header_columns,
@@ -147,12 +141,6 @@ def read_label_files(
             except SELDError as error:
                 results[table.path] = error
     return results
-
-
-def has_label_form(path: Path) -> bool:
-    """Whether a file is empty or has the columns of labels, whatever its values are."""
-    error = _parse_tables([path], None)[1].get(path)
-    return error is None or isinstance(error, AmbiguousFormatError)
 
 
 def write_labels(

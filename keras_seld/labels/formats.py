@@ -7,7 +7,7 @@ import numpy as np
 from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.tables import ANGLE_SPELLINGS, Table
 
-FORMS = {
+FORMAT_COLUMNS = {
     "polar": ("frame", "class index", "source", "azimuth", "elevation"),
     "polar-distance": ("frame", "class index", "source", "azimuth", "elevation", "distance"),
     "submission": ("frame", "class index", "azimuth", "elevation"),
@@ -64,9 +64,11 @@ def header_columns(table: Table) -> dict[str, int]:
 
 def column_names(label_format: str) -> tuple[str, ...]:
     """The columns of a format, in order."""
-    if label_format not in FORMS:
-        raise SELDError(f"unknown label format {label_format!r}; choose from {listed(FORMS)}")
-    return FORMS[label_format]
+    if label_format not in FORMAT_COLUMNS:
+        raise SELDError(
+            f"unknown label format {label_format!r}; choose from {listed(FORMAT_COLUMNS)}"
+        )
+    return FORMAT_COLUMNS[label_format]
 
 
 def format_columns(table: Table, label_format: str) -> dict[str, int]:
@@ -95,7 +97,7 @@ def infer_format(tables: Sequence[Table]) -> str:
     if len(formats) > 1:
         raise AmbiguousFormatError(
             f"{first.path}: its columns could be "
-            + " or ".join(f"{name} ({listed(FORMS[name][2:])})" for name in formats)
+            + " or ".join(f"{name} ({listed(FORMAT_COLUMNS[name][2:])})" for name in formats)
             + "; say which with `label_format`"
         )
     return formats[0]

@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from keras_seld.labels.classes import Classes, chosen_classes, find_classes, merge_classes
+from keras_seld.labels.class_files import find_classes
+from keras_seld.labels.classes import Classes, chosen_classes, merge_classes
 from keras_seld.labels.distances import DistanceUnit
 from keras_seld.labels.events import Events
 from keras_seld.labels.files import find_label_files, fold_number, read_label_files

@@ -173,9 +173,8 @@ def _in_band_fractions(steps: np.ndarray, rate: int, scene_rate: int) -> np.ndar
     size = steps.shape[1]
     windowed = (steps - steps.mean(axis=1, keepdims=True)) * np.hanning(size)
     power = np.abs(rfft(windowed.astype(np.float32))) ** 2 + 1e-20
-    return power[:, rfftfreq(size, 1 / rate) < _PASSBAND * scene_rate].sum(axis=1) / power.sum(
-        axis=1
-    )
+    in_band = rfftfreq(size, 1 / rate) < _PASSBAND * scene_rate
+    return power[:, in_band].sum(axis=1) / power.sum(axis=1)
 
 
 def _sounding(levels_db: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ import soxr
 from keras_seld.audio.array_file import ARRAY_FILE, write_array
 from keras_seld.audio.conversion import convert
 from keras_seld.datasets.layouts import Split
-from keras_seld.labels.classes import find_classes, write_classes
+from keras_seld.labels.class_files import find_classes, write_classes
 from keras_seld.labels.files import find_label_files, write_labels
 from keras_seld.synthesis.library import Library, read_library
 from keras_seld.synthesis.planning import A_FORMAT, ScenePlan, plan_scenes

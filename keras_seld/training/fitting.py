@@ -62,10 +62,8 @@ def fit(
     driver.sets_rate = parts.optimizer is None and not any(
         isinstance(callback, _SET_THE_RATE) for callback in callbacks
     )
-    for callback in callbacks:
-        if (
-            hasattr(callback, "monitor") and getattr(callback, "mode", None) == "auto"
-        ):  # Keras does not know these scores
+    for callback in callbacks:  # Keras does not know whether less of these scores is better
+        if hasattr(callback, "monitor") and getattr(callback, "mode", None) == "auto":
             callback.mode = MONITOR_MODES.get(callback.monitor, "auto")
     with devices.fitting():
         return model.fit(

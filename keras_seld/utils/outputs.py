@@ -40,7 +40,7 @@ class OutputFolder:
 
     def __init__(self, path: Path, command: str, *, record_beside: bool = False) -> None:
         self.path, self.command = path, command
-        self._homes = [path / RECORD_FOLDER, _record_beside(path.resolve())]
+        self._homes = [path / RECORD_FOLDER, folder_beside(path)]
         self._home = self._homes[1 if record_beside else 0]
         self._read_record()
 
@@ -222,12 +222,14 @@ def written_by(command: str, paths: Collection[Path]) -> set[Path]:
     }
 
 
-def _record_beside(folder: Path) -> Path:
+def folder_beside(folder: Path) -> Path:
+    """The hidden folder that holds the record of an output folder that may hold nothing else."""
+    folder = folder.resolve()
     return folder.parent / f"{RECORD_FOLDER}-{folder.name}"
 
 
 def _has_record(folder: Path) -> bool:
-    return (folder / RECORD_FOLDER).is_dir() or _record_beside(folder).is_dir()
+    return (folder / RECORD_FOLDER).is_dir() or folder_beside(folder).is_dir()
 
 
 def _checksum(path: Path) -> str:

@@ -12,7 +12,7 @@ import soundfile
 import keras_seld
 from keras_seld.audio.pcm_stream import SAMPLE_TYPES
 from keras_seld.cli import arguments, main
-from keras_seld.labels.formats import FORMS
+from keras_seld.labels.formats import FORMAT_COLUMNS
 from keras_seld.synthesis.generated import write_built_in_sounds
 from keras_seld.utils.geometry import ChannelOrder
 from tests.support import (
@@ -40,7 +40,7 @@ def contents(folder):
 
 
 def test_the_choices_are_the_packages_own_and_every_public_name_exists():
-    assert set(arguments.LABEL_FORMATS) == set(FORMS)
+    assert set(arguments.LABEL_FORMATS) == set(FORMAT_COLUMNS)
     assert set(arguments.CHANNELS) == {*typing.get_args(ChannelOrder), "tetrahedral"}
     assert set(arguments.SAMPLE_TYPES) == set(SAMPLE_TYPES)
     assert all(getattr(keras_seld, name) for name in keras_seld.__all__)

@@ -9,8 +9,8 @@ from keras_seld.audio.acoustics import microphone_response, static_trajectory
 from keras_seld.audio.conversion import AudioConverter, convert
 from keras_seld.features import extract_features, spectral_extractor
 from keras_seld.synthesis import SceneSettings
-from keras_seld.synthesis.clips import Sound
 from keras_seld.synthesis.shoebox import Shoebox
+from keras_seld.synthesis.sounds import Sound
 from keras_seld.training.pipeline import augment
 from keras_seld.training.pipeline.clips import SpectralClip
 from keras_seld.utils.geometry import angle_degrees, normalize, to_cartesian

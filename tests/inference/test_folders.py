@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from keras_seld import Predictor, SELDError, read_labels
+from keras_seld import Predictor, SELDError, evaluate, read_labels
 from keras_seld.inference import folders
 from keras_seld.inference.folders import predict_files
 from keras_seld.reports import plots
@@ -91,8 +91,23 @@ def test_a_submission_holds_nothing_but_label_files(audio, tmp_path):
     with pytest.raises(SELDError, match="leave out `plot`"):
         run([audio], out, label_format="submission", extras=["plot"], overwrite=True)
     run([audio], tmp_path / "used")
-    with pytest.raises(SELDError, match="a folder of its own"):
+    with pytest.raises(SELDError, match="a folder of their own"):
         run([audio], tmp_path / "used", label_format="submission", overwrite=True)
+
+
+@pytest.mark.parametrize("label_format", ["submission", "cartesian"])
+def test_a_folder_for_the_official_scorers_keeps_its_classes_beside_it(
+    audio, tmp_path, label_format
+):
+    run([audio / "a.wav"], out := tmp_path / "out", "dog", label_format=label_format)
+    assert [path.name for path in out.iterdir()] == ["a.csv"]
+    (audio / "classes.txt").write_text("cat\ndog\n")
+    (audio / "a.csv").write_text("".join(f"{frame},1,0,30,10\n" for frame in range(3)))
+    assert evaluate(audio, out, average="micro").f_score == 1
+    with pytest.raises(SELDError, match=r"a\.csv: would stay behind"):
+        run([audio / "deep"], out, "cat", label_format=label_format)
+    run([audio / "a.wav"], out, "cat", label_format=label_format, overwrite=True)
+    assert evaluate(audio, out, average="micro").f_score == 0
 
 
 @pytest.mark.parametrize("name", ["A.flac", "a.events.wav"])

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from keras_seld import Events, SELDError, SELDWarning, read_labels, write_event_list, write_labels
 from keras_seld.labels.files import read_label_files
-from keras_seld.labels.formats import FORMS
+from keras_seld.labels.formats import FORMAT_COLUMNS
 from tests.support import assert_same_events, events_of
 
 CLASSES = ["dog", "door, front", "=1+1"]
@@ -127,7 +127,7 @@ rows = st.tuples(
 )
 
 
-@given(st.lists(rows, max_size=8), st.sampled_from(list(FORMS)))
+@given(st.lists(rows, max_size=8), st.sampled_from(list(FORMAT_COLUMNS)))
 def test_what_is_written_is_read_back(tmp_path_factory, rows, form):
     path, events = tmp_path_factory.mktemp("labels") / "a.csv", events_of(rows)
     write_labels(path, events, label_format=form)

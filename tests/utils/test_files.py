@@ -1,7 +1,8 @@
 import pytest
 
 from keras_seld import SELDError
-from keras_seld.labels.classes import STARSS_CLASSES, find_classes
+from keras_seld.labels.class_files import find_classes
+from keras_seld.labels.classes import STARSS_CLASSES
 from keras_seld.utils.files import atomic_output, find_files, refuse_to_replace
 
 
