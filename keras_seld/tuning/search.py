@@ -14,7 +14,7 @@ from keras_seld.training.compiling import UserParts
 from keras_seld.training.folder import RunFolder
 from keras_seld.training.preparation import starting_point
 from keras_seld.tuning.hypermodel import SELDHyperModel
-from keras_seld.tuning.tuners import failure_cause, make_tuner
+from keras_seld.tuning.tuners import atomic_saves, failure_cause, make_tuner
 from keras_seld.tuning.workers import LOOPBACK, oracle_variables, run_workers
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import PathLike
@@ -141,7 +141,8 @@ def run_trials(hypermodel: SELDHyperModel, folder: Path) -> keras_tuner.Tuner:
     """Run the trials that are left, or serve them as the chief."""
     tuner = make_tuner(hypermodel, folder)
     try:
-        tuner.search(verbose=0)
+        with atomic_saves():
+            tuner.search(verbose=0)
     except RuntimeError as error:
         if "consecutive failures" not in str(error):
             raise

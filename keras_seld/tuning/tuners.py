@@ -1,16 +1,20 @@
 """keras-tuner's three tuners, set up for a run folder."""
 
 import io
+import json
 import time
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import keras_tuner
 from keras_tuner.src import config as tuner_config
+from keras_tuner.src import utils as tuner_utils
 from keras_tuner.src.engine.trial import Trial
 
 from keras_seld.tuning.hypermodel import DEFAULT_TRIAL_EPOCHS, SELDHyperModel
+from keras_seld.utils.files import write_text
 from keras_seld.utils.progress import log
 
 _DEFAULT_TRIALS = 10
@@ -48,7 +52,24 @@ def make_tuner(hypermodel: SELDHyperModel, folder: Path) -> keras_tuner.Tuner:
         oracle.max_trials = options.get("max_trials", trials)
         # A chief saves a trial's end while it still lists it as running, and would repeat it.
         oracle._retry_queue = [key for key in oracle._retry_queue if key not in oracle.end_order]
+        # A kill can also come between the saving of a new trial and that of the list of trials.
+        oracle.trials = {key: oracle.trials[key] for key in oracle.start_order}
     return tuner
+
+
+@contextmanager
+def atomic_saves() -> Iterator[None]:
+    """keras-tuner rewrites its state in place, and a kill in that moment would lose the search."""
+
+    def save_json(path: str, state: Any) -> str:
+        write_text(Path(path), text := json.dumps(state))
+        return text
+
+    original, tuner_utils.save_json = tuner_utils.save_json, save_json
+    try:
+        yield
+    finally:
+        tuner_utils.save_json = original
 
 
 def failure_cause(trial: Trial) -> str:

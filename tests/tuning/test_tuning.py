@@ -3,6 +3,7 @@ import json
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import keras_tuner
@@ -126,6 +127,21 @@ def test_a_killed_search_resumes_and_leaves_a_model_and_settings(dataset, tmp_pa
     best = Config.load(run / "best.toml")
     assert best.training.learning_rate == result.trials[0].values["training.learning_rate"]
     assert model_info(run).parameters == result.trials[0].parameters
+
+
+@pytest.mark.parametrize("interrupted", ["trial.json", "oracle.json"])
+def test_a_search_that_stops_while_it_saves_resumes(dataset, tmp_path, monkeypatch, interrupted):
+    def write_text(path, text, **options):
+        if path.name == interrupted and (tmp_path / "trials/trial_1").exists():
+            path.write_bytes(b"")
+            raise KeyboardInterrupt
+        path.write_bytes(text.encode())
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "write_text", write_text)
+        tune(dataset, tmp_path, small(dataset, trials=2))
+    result = tune(dataset, tmp_path, small(dataset, trials=2))
+    assert (len(result.trials), result.failures) == (2, {})
 
 
 def test_two_workers_share_a_search_whatever_proxy_is_set(dataset, tmp_path, monkeypatch):
