@@ -1,5 +1,8 @@
 """Fitting the smoothing and the thresholds on validation data."""
 
+from collections.abc import Mapping
+from typing import TypeVar
+
 import keras
 import numpy as np
 
@@ -11,10 +14,13 @@ from keras_seld.metrics.scores import averaged_scores
 from keras_seld.models.building import output_layer
 from keras_seld.training.validation import Validation
 
-# Among equal scores the first wins, so the mildest come first.
+Choice = TypeVar("Choice")
+
+# The mildest come first.
 _RADII = (0, 1, 2, 3)
 _THRESHOLDS = (DEFAULT_THRESHOLD, 0.45, 0.55, 0.4, 0.6, 0.35, 0.65, 0.3, 0.7)
 _EVIDENCE_FOR_HALF_WAY = 100
+_LEAST_GAIN = 1e-3
 
 
 def store_decoding(model: keras.Model, validation: Validation) -> None:
@@ -53,7 +59,8 @@ def fit_decoding(validation: Validation) -> tuple[np.ndarray, int]:
             tallies[radius, threshold] = tally(
                 reference, validation.info.layout.to_events(joined, threshold), classes
             )
-    radius, common = min(tallies, key=lambda key: seld_score(tallies[key]))
+    overall = {key: seld_score(counted) for key, counted in tallies.items()}
+    radius, common = _mildest(overall, _LEAST_GAIN)
 
     base = tallies[radius, common]
     evidence = base.by_class(classes)[:, Count.REFERENCES]
@@ -64,5 +71,14 @@ def fit_decoding(validation: Validation) -> tuple[np.ndarray, int]:
             for threshold in (common, *_THRESHOLDS)
         }
         trust = evidence[index] / (evidence[index] + _EVIDENCE_FOR_HALF_WAY)
-        thresholds[index] = common + trust * (min(scores, key=scores.__getitem__) - common)
+        thresholds[index] = common + trust * (_mildest(scores, _LEAST_GAIN / classes) - common)
     return thresholds.round(3), radius
+
+
+def _mildest(scores: Mapping[Choice, float], tolerance: float) -> Choice:
+    """The first choice that scores about as well as the best.
+
+    The score counts whole seconds, and so does not see the ends that events lose to a harsh choice.
+    """
+    best = min(scores.values())
+    return next(choice for choice, value in scores.items() if value <= best + tolerance)

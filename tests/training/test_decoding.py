@@ -26,6 +26,14 @@ def test_thresholds_follow_the_evidence_of_each_class():
     assert thresholds[2] == 0.5
 
 
+def test_a_slight_gain_in_direction_does_not_cost_events_their_ends():
+    events = events_of([(frame, 0, 0, 0, 0) for frame in range(300) if 3 <= frame % 10 < 7])
+    tracks = AccdoaLayout(1).encode(events, label_frames=300)
+    tracks[events.frame, 0, 0, 1] = np.random.default_rng(0).normal(0, 0.005, len(events))
+    thresholds, radius = fit_decoding(validation_of(events, tracks))
+    assert (thresholds[0], radius) == (0.5, 0)
+
+
 def test_smoothing_is_chosen_against_blips_in_a_silent_tail():
     events = events_of([(frame, 0, 0, 0, 0) for frame in range(100)])
     tracks = AccdoaLayout(1).encode(events, label_frames=400)
