@@ -51,7 +51,7 @@ class PcmStream:
         elif self._unread in _OTHER_FORMATS:
             raise SELDError("the stream is neither WAV nor raw samples; convert it with ffmpeg")
         elif sample_rate is None or sample_type is None:
-            raise SELDError("the stream has no WAV header; give --sample-rate and --sample-type")
+            raise SELDError("the stream has no WAV header; give `sample_rate` and `sample_type`")
         else:
             rate = checked_rate(STREAM_NAME, sample_rate)
             self._layout = SampleLayout(rate, FOA_CHANNEL_COUNT, SAMPLE_TYPES[sample_type])

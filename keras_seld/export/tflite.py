@@ -84,5 +84,6 @@ class _AlignedBuffer(schema.BufferT):
     """The schema asks for 16-byte alignment, which its Python writer leaves out."""
 
     def Pack(self, builder: Any) -> int:
+        assert self.data is not None
         builder.Prep(16, len(self.data))
         return super().Pack(builder)

@@ -80,8 +80,9 @@ class Devices:
     def __str__(self) -> str:
         name = (accelerator() or "cpu").upper()
         devices = name if self.count == 1 else f"{self.count} {name}s"
-        cores = "" if accelerator() else f" ({usable_cores()} cores; no GPU was found)"
-        return f"{devices}{cores}, with {keras.backend.backend()}"
+        cores = "1 core" if usable_cores() == 1 else f"{usable_cores()} cores"
+        remark = "" if accelerator() else f" ({cores}; no GPU was found)"
+        return f"{devices}{remark}, with {keras.backend.backend()}"
 
     def batch_size(self, wanted: int) -> int:
         """The next size that the devices can share evenly."""

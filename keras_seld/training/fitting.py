@@ -151,7 +151,8 @@ class _Driver(keras.callbacks.Callback):
             logs.update(self._devices.on_chief(self._validate))
             self._require_finite(logs["val_loss"])
         self._read_clock()
-        logs.update(learning_rate=float(self.model.optimizer.learning_rate), seconds=self._seconds)
+        rate = keras.ops.convert_to_numpy(self.model.optimizer.learning_rate)
+        logs.update(learning_rate=float(rate), seconds=self._seconds)
 
     def _validate(self) -> dict[str, float]:
         if self._validated is not self.model:

@@ -186,9 +186,7 @@ class _Run(keras.callbacks.Callback):
         progress.history.append(row)
         if decay := self._config.training.weight_averaging:
             earlier = zip(self._average or weights, weights, strict=True)
-            self._average = [
-                (decay * old + (1 - decay) * new).astype(new.dtype) for old, new in earlier
-            ]
+            self._average = [(new + decay * (old - new)).astype(new.dtype) for old, new in earlier]
         best = self._improves(row)
         progress.waited = 0 if best else progress.waited + 1
         self._devices.on_chief(lambda: self._write_epoch(weights if best else None))

@@ -109,7 +109,7 @@ def test_a_model_refuses_the_other_format(folder, dataset):
             predict(model, audio, channels=channels)
     with pytest.warns(SELDWarning, match="16000 Hz, but"):
         predict(for_array, first(folder / "board", "*.wav"))
-    with pytest.raises(SELDError, match="another array"):
+    with pytest.raises(SELDError, match="not from this tetrahedral microphone"):
         train(folder / "board", folder / "never", tiny_config(data={"channels": "tetrahedral"}))
     with pytest.raises(SELDError, match="another array"):
         make_py_dataset(folder / "board", for_array)

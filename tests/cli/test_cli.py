@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 import typing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,7 +81,7 @@ def test_one_bad_file_does_not_cost_the_others_their_results(run, tflite, tmp_pa
     assert status == 1
     assert "bad.wav: has 2 channels" in err
     assert "gone.wav: No such file" in err
-    sizes = {path.name: path.stat().st_size > 0 for path in (tmp_path / "out").iterdir()}
+    sizes = {path.name: path.stat().st_size > 0 for path in (tmp_path / "out").glob("[!.]*")}
     assert sizes == {"good.csv": True, "silent.csv": False, "classes.txt": True}
 
 
@@ -101,7 +102,6 @@ def test_results_are_replaced_only_when_asked_and_clashes_come_first(run, tflite
         ("dcase/foa_dev", "dcase/metadata_dev"),
         ("dcase/foa_dev/dev-test", "dcase/metadata_dev/dev-test"),
         ("copy.d", "dcase"),
-        ("apart", "apart"),
         ("apart/audio", "apart/labels"),
     ],
 )
@@ -116,6 +116,16 @@ def test_a_datasets_labels_and_classes_are_never_replaced(run, tflite, tmp_path,
     )
     assert (status, contents(tmp_path)) == (1, before)
     assert "never replaced" in err
+
+
+@pytest.mark.parametrize("out", [".", "audio"])
+def test_predictions_in_a_dataset_change_neither_labels_nor_classes(run, tmp_path, out):
+    write_recording(tmp_path / "audio/a.wav", tmp_path / "labels/a.csv")
+    (tmp_path / "labels/classes.txt").write_text("low\nhigh")
+    before = keras_seld.check_dataset(tmp_path)
+    assert run("predict", "office", tmp_path / out, "--out", tmp_path / out)[0] == 0
+    assert (tmp_path / "audio/a.csv").exists()
+    assert keras_seld.check_dataset(tmp_path) == before
 
 
 def test_a_mistake_ends_in_one_line_without_chatter(dataset, tmp_path):
@@ -180,9 +190,10 @@ def test_array_foa_leaves_the_order_to_the_file_and_the_model(run, tmp_path):
         soundfile.write(tmp_path / name, audio, RATE, "FLOAT", format="WAV")
 
     def directions(model, name, *options):
-        out = "--out", tmp_path / "out", "--overwrite", "--threshold", 0.02
-        assert run("predict", model, tmp_path / name, *out, *options)[0] == 0
-        return keras_seld.read_labels((tmp_path / "out" / name).with_suffix(".csv"))
+        out = tmp_path / Path(model).stem
+        options = "--out", out, "--threshold", 0.02, *options
+        assert run("predict", model, tmp_path / name, *options)[0] == 0
+        return keras_seld.read_labels((out / name).with_suffix(".csv"))
 
     fuma_model = ROOT / "tests/models/stored/crnn_fuma.tflite"
     for model, name in (("office", "suffix.amb"), (fuma_model, "plain.wav")):

@@ -191,5 +191,6 @@ def test_undeclared_n3d_is_warned_of_once(tmp_path):
     for path in write_dataset(tmp_path, 3, 0).rglob("*.wav"):
         soundfile.write(path, soundfile.read(path)[0] * np.sqrt([1, 3, 3, 3]), RATE)
     (warning,) = check_dataset(tmp_path).warnings
-    assert "and 2 more: its levels do not fit" in warning
+    assert "and 2 more: its dipoles have" in warning
+    assert "check its channel order" in warning
     assert not check_dataset(tmp_path, Config(data={"channels": "n3d"})).warnings

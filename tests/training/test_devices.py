@@ -34,14 +34,18 @@ def alone(dataset, tmp_path_factory):
     return run
 
 
-def test_two_devices_train_as_one_does(dataset, alone, tmp_path):
-    words = "train", dataset, "--config", alone / "config.toml", "--out", tmp_path
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 0.01), ("mixed_float16", 0.03)])
+def test_two_devices_train_as_one_does(dataset, alone, tmp_path, precision, tolerance):
+    (config := tmp_path / "settings.toml").write_text(
+        CONFIG.updated(training={"precision": precision}).to_toml()
+    )
+    words = "train", dataset, "--config", config, "--out", tmp_path
     if BACKEND == "jax":
         result = python("-m", "keras_seld", *words, JAX_NUM_CPU_DEVICES="2")
     else:
         result = python("-c", TWO_ON_TENSORFLOW, *words)
-    assert "2 CPUs" in result.stderr, result.stderr
-    assert losses(tmp_path) == pytest.approx(losses(alone), rel=0.01), result.stderr
+    assert (result.returncode, "2 CPUs" in result.stderr) == (0, True), result.stderr
+    assert losses(tmp_path) == pytest.approx(losses(alone), rel=tolerance)
     assert model_info(tmp_path).classes == tuple(CLASSES)
 
 

@@ -216,7 +216,7 @@ def test_a_run_by_the_clock_follows_the_schedule_to_its_end(dataset, tmp_path, m
     clock, rates = SimpleNamespace(now=0), []
     monkeypatch.setattr(fitting, "time", SimpleNamespace(monotonic=lambda: clock.now))
 
-    def tick(*_):
+    def tick(batch, logs):
         rates.append(float(callback.model.optimizer.learning_rate))
         clock.now += 3
 
