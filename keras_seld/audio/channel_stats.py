@@ -191,7 +191,8 @@ class ChannelStats:
         fit, bass = _Fit.from_sums(self._sums), self._covariances[0]
         gains = bass[0, 1:] / (bass[0, 0].real + 1e-30)
         correlation, equal = self._bass_correlation, self._equal_bass
-        if correlation > _ALIKE_CORRELATION and np.square(gains.real).sum() > _MOST_DIPOLE_RATIO:
+        bass_ratio = np.exp(_dipole_ratios(bass)[0])
+        if correlation > _ALIKE_CORRELATION and bass_ratio > _MOST_DIPOLE_RATIO:
             return "omni" if equal and correlation > _OMNI_CORRELATION else "cardioid"
         near_source = np.square(gains.imag).sum() > _NEAR_SOURCE_RATIO * np.square(abs(gains)).sum()
         if _fits_better(fit.cardioid_misfit, fit.ambisonic_misfit) and not near_source:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from keras_seld.audio.audio_file import AudioFile
+from keras_seld.audio.channel_stats import ChannelStats
 from keras_seld.audio.conversion import AudioConverter
 from keras_seld.audio.formats import FormatOrigin, resolve_format
 from keras_seld.audio.microphones import AMBIX, Microphone
@@ -102,12 +103,15 @@ class AudioReader:
             check_scale(self.name, samples)
         converter = self._converter(self.sample_rate, self.microphone)
         converter.convert(converter.to_floats(samples), last=True)
-        stats = converter.stats
-        if stats.other_format and self.format_origin == "default":
-            raise SELDError(f"{self.name}: {stats.other_format}")
-        if warning := stats.format_warning:
+        self.refuse_other_format(converter.stats)
+        if warning := converter.stats.format_warning:
             warn(f"{self.name}: {warning}")
         return warning
+
+    def refuse_other_format(self, stats: ChannelStats) -> None:
+        """Raise if nothing stated the format, and the statistics plainly show another."""
+        if self.format_origin == "default" and stats.other_format:
+            raise SELDError(f"{self.name}: {stats.other_format}")
 
     def blocks(
         self, sample_rate: int = SAMPLE_RATE, target: Microphone | None = None

@@ -101,6 +101,7 @@ class Predictor:
         self.info.warn_of_rate(recording.name, recording.sample_rate)
         events = Events.concatenate(self._detect(blocks, recording.label_frames))
         stats, notes = recording.stats, list(recording.notes)
+        recording.refuse_other_format(stats)  # the stretches may have missed its few sounds
         if not warned and (cause := stats.format_warning):
             notes.append(cause)
         if recording.cut_off:

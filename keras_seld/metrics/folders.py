@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from keras_seld.audio.reader import AUDIO_SUFFIXES
 from keras_seld.labels.class_files import find_classes
 from keras_seld.labels.classes import Classes, chosen_classes, merge_classes
 from keras_seld.labels.distances import DistanceUnit
@@ -16,7 +17,8 @@ from keras_seld.labels.formats import AmbiguousFormatError
 from keras_seld.metrics.counts import Metric
 from keras_seld.metrics.scores import Average, Scores, score_recordings
 from keras_seld.utils.errors import SELDError, listed, warn
-from keras_seld.utils.files import PathLike
+from keras_seld.utils.files import PathLike, find_files
+from keras_seld.utils.outputs import written_by
 
 _ClassesByFile: TypeAlias = Mapping[Path, tuple[str, ...] | None]
 
@@ -84,6 +86,7 @@ def _pair_files(references: Path, predictions: Path, folds: Collection[int]) -> 
     if references.is_file() and predictions.is_file():
         return {references: predictions}
     truths, guesses = _by_name(references, predictions), _by_name(predictions, references)
+    truths = _without_predictions(truths, references)
     if folds:
         truths = {name: paths for name, paths in truths.items() if fold_number(name) in folds}
     if not truths:
@@ -100,6 +103,18 @@ def _pair_files(references: Path, predictions: Path, folds: Collection[int]) -> 
     if not folds and (spare := [paths[0].name for n, paths in guesses.items() if n not in truths]):
         warn(f"not scored, for want of a reference: {listed(spare)}")
     return {paths[0]: guesses[name][0] for name, paths in truths.items()}
+
+
+def _without_predictions(files: dict[str, list[Path]], place: Path) -> dict[str, list[Path]]:
+    """Predictions count as references only where the user names a folder of nothing else."""
+    predicted = written_by("predict", [path for paths in files.values() for path in paths])
+    labels = {name: [p for p in paths if p not in predicted] for name, paths in files.items()}
+    if predicted and not any(labels.values()):
+        if place.is_dir() and find_files(place, AUDIO_SUFFIXES):
+            raise SELDError(f"{place}: has no labels, only files that predict wrote")
+        warn(f"{place}: holds predictions, so the scores tell how the two agree, not what is true")
+        return files
+    return {name: paths for name, paths in labels.items() if paths}
 
 
 def _by_name(place: Path, other: Path) -> dict[str, list[Path]]:

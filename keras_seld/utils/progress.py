@@ -11,7 +11,9 @@ from tqdm import tqdm
 
 class _AboveBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(self.format(record), file=sys.stderr)
+        # `tqdm.write` draws the bars again, which only a terminal can wipe out.
+        write = tqdm.write if sys.stderr.isatty() else print
+        write(self.format(record), file=sys.stderr)
 
 
 @cache

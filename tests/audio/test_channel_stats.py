@@ -1,6 +1,9 @@
+import itertools
+
 import numpy as np
 import pytest
 import soundfile
+from scipy.spatial.transform import Rotation
 
 from keras_seld import Ambisonics, MicArray, SELDError, SELDWarning, Tetrahedral
 from keras_seld.audio.channel_stats import ChannelStats
@@ -93,6 +96,15 @@ def test_an_unplugged_channel_with_hiss_is_dead(channel, gain):
     assert (stats.dead_channels, stats.format_warning) == (["WYZX"[channel]], None)
     stats = stats_of(unplugged(gain * from_all_sides(omnis, SQUARE), channel), MicArray())
     assert (stats.dead_channels, stats.format_warning) == ([str(channel + 1)], None)
+
+
+def test_a_real_room_through_cardioids_is_noticed_from_any_side(reference):
+    audio = soundfile.read(reference / "starss22/excerpt.wav")[0]
+    for azimuth, elevation in itertools.product(range(0, 360, 15), (-35, 0, 35)):
+        rotation = Rotation.from_euler("yz", [-elevation, azimuth], degrees=True)
+        capsules = audio[:, :1] + rotation.apply(audio[:, [3, 1, 2]]) @ CORNERS.T
+        with pytest.raises(SELDError, match="A-format"):
+            AudioReader(capsules / 2, sample_rate=RATE).check_format()
 
 
 def test_a_real_recording_raises_no_alarm_from_any_side(reference):

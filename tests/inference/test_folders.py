@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from keras_seld import Predictor, SELDError, evaluate, read_labels
+from keras_seld import Predictor, SELDError, SELDWarning, evaluate, read_labels
 from keras_seld.inference import folders
 from keras_seld.inference.folders import predict_files
 from keras_seld.reports import plots
@@ -130,6 +130,19 @@ def test_the_plot_shows_labels_but_never_predictions(audio, tmp_path, monkeypatc
     run([audio], tmp_path / "out", extras=["plot"])
     assert references[0] is None
     np.testing.assert_allclose(references[1].azimuth_degrees, [90])
+
+
+def test_evaluate_takes_no_predictions_for_a_datasets_labels(audio, tmp_path):
+    run([audio], out := tmp_path / "out")
+    run([audio], audio)
+    with pytest.raises(SELDError, match="only files that predict wrote"):
+        evaluate(audio, out)
+    (audio / "labels").mkdir()
+    for name in "ab":
+        (audio / f"labels/{name}.csv").write_text("0,0,0,150,0\n")
+    assert evaluate(audio, out).f_score == 0
+    with pytest.warns(SELDWarning, match="how the two agree"):
+        assert evaluate(out, out).f_score == 1
 
 
 def test_a_latin_1_name_gets_all_its_results(audio, tmp_path):

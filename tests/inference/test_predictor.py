@@ -128,6 +128,13 @@ def test_the_format_is_checked_before_the_model_runs():
         predict(model, late_omnis, RATE)
 
 
+def test_a_wrong_format_between_the_checked_stretches_is_refused_too():
+    audio = np.zeros((60 * RATE, 4))
+    audio[RATE : 4 * RATE] = plane_wave(0, 0, 3)[:, [0, 0, 0, 0]]
+    with pytest.raises(SELDError, match="does not look like"):
+        predict(Intensity(), audio, RATE)
+
+
 def test_a_model_reads_audio_in_its_own_order_unless_told_otherwise():
     model, expected = Intensity(channels="fuma"), predict(Intensity(), AUDIO, RATE)
     fuma = AUDIO[:, [0, 3, 1, 2]] * [0.5**0.5, 1, 1, 1]
