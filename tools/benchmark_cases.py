@@ -67,9 +67,9 @@ class Inputs:
     def cache(self) -> Path:
         return self.work / "cache"
 
-    def scenes(self, form: str = "foa") -> Path:
+    def scenes(self, audio_format: str = "foa") -> Path:
         """Twenty recordings of a minute."""
-        if form == "foa":
+        if audio_format == "foa":
             return self.data / "foa_dev" / "dev-test"
         if not (self.work / "mic").exists():
             from keras_seld.synthesis.generated import write_built_in_sounds
@@ -80,10 +80,10 @@ class Inputs:
             keras_seld.synthesize(sounds, out, array="mic", duration_minutes=20, **shares)
         return self.work / "mic"
 
-    def recording(self, seconds: int, rate: int = 24_000, form: str = "foa") -> Path:
-        path = self.work / f"{form}-{seconds}s-{rate}.wav"
+    def recording(self, seconds: int, rate: int = 24_000, audio_format: str = "foa") -> Path:
+        path = self.work / f"{audio_format}-{seconds}s-{rate}.wav"
         if not path.exists():
-            scenes = itertools.cycle(sorted(self.scenes(form).rglob("*.wav")))
+            scenes = itertools.cycle(sorted(self.scenes(audio_format).rglob("*.wav")))
             self.work.mkdir(parents=True, exist_ok=True)
             with soundfile.SoundFile(path, "w", rate, 4, "PCM_16") as file:
                 while missing := seconds * rate - file.frames:
@@ -136,9 +136,9 @@ def matmul(_: Inputs) -> Work:
     return Work(partial(np.matmul, matrix, matrix), 2 * len(matrix) ** 3 / 1e9, "GFLOP/s")
 
 
-def cache(form: str, inputs: Inputs, *, cli: bool = False) -> Work:
-    scenes, folder = inputs.scenes(form), inputs.work / "new-cache"
-    config = Config(**_FORMATS[form]).updated(data={"cache_dir": str(folder)})
+def cache(audio_format: str, inputs: Inputs, *, cli: bool = False) -> Work:
+    scenes, folder = inputs.scenes(audio_format), inputs.work / "new-cache"
+    config = Config(**_FORMATS[audio_format]).updated(data={"cache_dir": str(folder)})
     shutil.rmtree(folder, ignore_errors=True)
     if cli:
         return Work(Command("check", scenes, "--cache-dir", folder), 1200, once=True)
@@ -150,8 +150,8 @@ def cache(form: str, inputs: Inputs, *, cli: bool = False) -> Work:
     return Work(build, 1200)
 
 
-def predict(model: str, form: str, seconds: int, inputs: Inputs) -> Work:
-    config = Config(**_FORMATS[form])
+def predict(model: str, audio_format: str, seconds: int, inputs: Inputs) -> Work:
+    config = Config(**_FORMATS[audio_format])
     if model == "tflite":
         predictor = keras_seld.Predictor("office")
     elif model == "equivariant":
@@ -160,7 +160,7 @@ def predict(model: str, form: str, seconds: int, inputs: Inputs) -> Work:
         name, *options = model.split("+")
         built = keras_seld.build_model(name, array=config.array, distance=bool(options))
         predictor = keras_seld.Predictor(built)
-    audio = inputs.recording(seconds, form="foa" if form == "foa" else "mic")
+    audio = inputs.recording(seconds, audio_format="foa" if audio_format == "foa" else "mic")
     return Work(partial(predictor, audio, channels=config.data.channels), seconds)
 
 
@@ -237,13 +237,15 @@ def train_cli(hours: int, inputs: Inputs) -> Work:
     return Work(Command("train", inputs.many_hours(hours), *options), once=True)
 
 
-def pipeline(form: str, inputs: Inputs) -> Work:
+def pipeline(audio_format: str, inputs: Inputs) -> Work:
     augment = Config.for_model("equivariant").augment.model_dump()
-    config = Config(**_FORMATS[form]).updated(
+    config = Config(**_FORMATS[audio_format]).updated(
         augment=augment | {"time_masks": 1, "grid_mask": 0.5}, training={"batch_size": _BATCH_SIZE}
     )
-    data = inputs.data if form == "foa" else inputs.scenes(form)
-    model = keras_seld.build_model("crnn", classes=11 if form == "foa" else 5, array=config.array)
+    data = inputs.data if audio_format == "foa" else inputs.scenes(audio_format)
+    model = keras_seld.build_model(
+        "crnn", classes=11 if audio_format == "foa" else 5, array=config.array
+    )
     dataset = keras_seld.make_dataset(data, model, config=config).repeat(2)
     start = time.monotonic()
     while time.monotonic() - start < 8:  # until the worker processes are ready
@@ -275,11 +277,11 @@ def export_cli(inputs: Inputs) -> Work:
 CASES: dict[str, Callable[[Inputs], Work]] = {
     "stft": stft,
     "matmul": matmul,
-    **{f"cache-{form}": partial(cache, form) for form in _FORMATS},
+    **{f"cache-{audio_format}": partial(cache, audio_format) for audio_format in _FORMATS},
     "cache-cli": partial(cache, "foa", cli=True),
     **{
-        f"predict-{model}-{form}-{seconds}s": partial(predict, model, form, seconds)
-        for model, form, seconds in (
+        f"predict-{model}-{audio_format}-{seconds}s": partial(predict, model, audio_format, seconds)
+        for model, audio_format, seconds in (
             ("equivariant", "foa", 5),
             ("equivariant", "foa", 60),
             ("tflite", "foa", 5),
@@ -305,7 +307,10 @@ CASES: dict[str, Callable[[Inputs], Work]] = {
     **{f"train-crnn-{backend}": partial(train, "crnn") for backend in _BACKENDS},
     **{f"train-{name}": partial(train, name) for name in ("conv_conformer", "equivariant")},
     **{f"train-cli-{hours}h": partial(train_cli, hours) for hours in (1, 25)},
-    **{f"pipeline-{form}": partial(pipeline, form) for form in ("foa", "gcc")},
+    **{
+        f"pipeline-{audio_format}": partial(pipeline, audio_format)
+        for audio_format in ("foa", "gcc")
+    },
     **{
         f"tflite-{name}-{quantize or 'float32'}": partial(tflite, name, quantize)
         for name in ("office", "conv_conformer")
