@@ -51,8 +51,8 @@ class DataSettings(Settings):
         distance_unit: `"m"` or `"cm"`, for label files that leave it open.
         clip_seconds: The length of training clips, and so of the model's window. Defaults to 5.
         cache_dir: The folder of the feature cache. Defaults to the user's cache folder.
-        workers: How many processes make batches; 0 makes them in threads. Defaults to 0 on a CPU,
-            and to one for each core, up to 8, beside an accelerator.
+        workers: How many processes make batches; 0 makes them in threads. By default, one for
+            each core, up to 8, starts when threads cannot keep up.
         check_directions: Whether labels are compared with the audio. Defaults to `True`.
 
     Example:

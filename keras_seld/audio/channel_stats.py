@@ -101,7 +101,8 @@ class ChannelStats:
             self._add_cells(frames[:: -(-cells // _MOST_CELLS_OF_A_BLOCK)])
 
     def _add_cells(self, frames: np.ndarray) -> None:
-        real, imaginary = np.split((self._basis @ frames).astype(float), 2, axis=2)
+        parts = np.tensordot(frames, self._basis, (2, 1)).astype(float).swapaxes(2, 3)
+        real, imaginary = np.split(parts, 2, axis=2)
         spectra = (real + 1j * imaginary).reshape(*frames.shape[:2], *_BANDS_HZ.shape, -1)
         spectra = spectra.swapaxes(1, 2).reshape(len(frames), len(_BANDS_HZ), -1, self._count)
         covariances = spectra.swapaxes(2, 3) @ spectra.conj()

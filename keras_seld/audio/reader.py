@@ -95,7 +95,7 @@ class AudioReader:
         """
         size = round(_STRETCH_SECONDS * self.sample_rate)
         last = (self.samples - 1) // size
-        indices = np.unique(np.linspace(0, last, _STRETCHES).round().astype(int)).tolist()
+        indices = sorted({round(last * number / (_STRETCHES - 1)) for number in range(_STRETCHES)})
         samples = np.concatenate(list(self._stretches(indices, size)))
         if not np.isfinite(samples).all():
             return None  # `blocks` will tell where the first such sample is

@@ -11,7 +11,6 @@ from typing import Any, TypeVar, cast
 import keras_seld
 from keras_seld.audio.microphones import AMBIX, Channels, Microphone, Tetrahedral
 from keras_seld.cli.messages import report, spelt
-from keras_seld.config import Config
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import refuse_to_replace
 from keras_seld.utils.settings import Settings
@@ -154,7 +153,7 @@ def _given(arguments: Namespace, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
 
 
-def _config(arguments: Namespace) -> Config:
+def _config(arguments: Namespace) -> "keras_seld.Config":
     """The config file's settings, with those of the command line on top."""
     out = getattr(arguments, "out", None)
     if out and arguments.config and (arguments.overwrite or not (out / "run.json").exists()):
@@ -162,7 +161,7 @@ def _config(arguments: Namespace) -> Config:
         refuse_to_replace(written, overwrite=True, inputs=[arguments.config])
     model = {"name": arguments.model} if getattr(arguments, "model", None) else {}
     data = _given(arguments, "label_format", "distance_unit", "cache_dir")
-    config = Config.load(
+    config = keras_seld.Config.load(
         arguments.config,
         **_given(arguments, "seed", "classes"),
         model=model | _given(arguments, "distance"),

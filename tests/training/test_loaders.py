@@ -171,6 +171,18 @@ def test_worker_processes_make_the_same_batches_with_the_users_augmentation(data
     np.testing.assert_equal(there, here)
 
 
+@pytest.mark.parametrize(("seconds", "starts"), [(0.3, False), (1.0, True)])
+def test_workers_start_only_when_threads_are_busy_side_by_side(dataset, model, seconds, starts):
+    batches = make_py_dataset(dataset, model, config=tiny_config(augment=EVERYTHING))
+    source, expected = batches._source, batches[1]
+    stop = source._trial_start + 1
+    source._busy_seconds = 0
+    source._note_work(stop - seconds, stop - 0.01)
+    source._note_work(stop - seconds, stop + 0.01)
+    assert (source._pool is not None) == starts
+    np.testing.assert_equal(batches[1], expected)
+
+
 def test_an_augmentation_that_returns_something_else_is_explained(dataset, model):
     with pytest.raises(SELDError, match="must return inputs"):
         make_dataset(dataset, model, augment=lambda features, targets, rng: features)

@@ -1,6 +1,7 @@
 """A training batch as a pure function of the seed, the epoch and its index."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -14,7 +15,6 @@ from keras_seld.training.pipeline import augment
 from keras_seld.training.pipeline.clips import Clip, SpectralClip, cut_clip
 from keras_seld.training.pipeline.noise import add_noise
 from keras_seld.utils.errors import SELDError, listed
-from keras_seld.utils.parallel import keep_freed_memory, usable_cores
 
 Batch: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The network's inputs, the targets (batch, n, classes, tracks, axes), and weights (batch, n)."""
@@ -29,8 +29,6 @@ ONLY_FOR_FEATURES = {"time_stretch": 0, "frequency_warp": 0, "grid_mask": 0, "ma
 """The augmentations that work on spectrograms, with the values that switch them off."""
 
 _MIX_DEVIATION_DB = 4.0
-_MOST_DEFAULT_WORKERS = 8
-_IDLE_SECONDS = 120  # after which a worker ends, also when its parent was killed
 
 
 class Batches:
@@ -55,8 +53,11 @@ class Batches:
         self.settings = config.augment if training else _UNAUGMENTED
         if self.extractor.inputs == "waveform":
             self.settings = _for_waveforms(self.settings)
-        self._examples, self._layout, self._training = examples, layout, training
-        self._augmentation = augmentation if training else None
+        self._examples = [
+            replace(e, events=e.events.with_classes(layout.classes)) for e in examples
+        ]
+        self._layout, self._training = layout, training
+        self.augmentation = augmentation if training else None
         self._seed, self._size = config.seed, config.training.batch_size
         self._rows = np.array_split(range(self._size), shard[1])[shard[0]]
         self._frames = config.data.clip_label_frames
@@ -76,9 +77,10 @@ class Batches:
     def __len__(self) -> int:
         return -(-len(self._clips) // self._size)
 
-    def batch(self, step: int) -> Batch:
-        """The batch of a step, which counts on through the epochs."""
-        inputs, targets, weights = (np.empty(shape, np.float32) for shape in self.shapes)
+    def batch(self, step: int, inputs: np.ndarray | None = None) -> Batch:
+        """The batch of a step, which counts on through the epochs. It may fill given `inputs`."""
+        inputs = np.empty(self.shapes[0], np.float32) if inputs is None else inputs
+        targets, weights = (np.empty(shape, np.float32) for shape in self.shapes[1:])
         (epoch, index), count = divmod(int(step), len(self)), len(self._clips)
         for row, position in enumerate((index * self._size + self._rows).tolist()):
             number = position % count
@@ -89,8 +91,8 @@ class Batches:
             self.extractor.to_features(clip.planes, out=inputs[row])
             targets[row] = clip.targets
             weights[row] = clip.weights * (self._training or position < count)
-            if self._augmentation:
-                _apply(self._augmentation, inputs[row], targets[row], rng)
+            if self.augmentation:
+                _apply(self.augmentation, inputs[row], targets[row], rng)
         return inputs, targets, weights
 
     def _augmented(self, number: int, rng: Generator) -> Clip:
@@ -135,50 +137,6 @@ class Batches:
             curve = augment.smooth_curves(rng, settings.equalizer_db, 1, clip.frequency_bands)
             clip.amplify(curve + rng.normal(0, settings.gain_db))
         return clip
-
-
-class BatchSource:
-    """`Batches.batch`, for the threads of tf.data or Keras to call.
-
-    Augmentation takes the interpreter lock too often to gain much from threads, so they can hand
-    the work on to a pool of processes. `data.workers` overrides `in_processes`.
-
-    Attributes:
-        parallel_calls: How many threads keep it busy.
-    """
-
-    def __init__(self, batches: Batches, *, in_processes: bool) -> None:
-        self._batches, self._pool = batches, None
-        self.parallel_calls = batches.workers or min(usable_cores(), _MOST_DEFAULT_WORKERS)
-        keep_freed_memory()
-        batches.batch(0)  # so that a fault is raised here, and not inside the framework
-        if batches.workers or (batches.workers is None and in_processes):
-            from joblib.externals.loky import ProcessPoolExecutor
-
-            self._pool = ProcessPoolExecutor(
-                self.parallel_calls,
-                timeout=_IDLE_SECONDS,
-                initializer=_start_worker,
-                initargs=[batches],
-                env={"OMP_NUM_THREADS": "1"},
-            )
-
-    def __call__(self, step: int) -> Batch:
-        if self._pool is None:
-            return self._batches.batch(step)
-        return self._pool.submit(_batch_of_worker, step).result()
-
-
-_batches_of_worker: list[Batches] = []
-
-
-def _start_worker(batches: Batches) -> None:
-    keep_freed_memory()
-    _batches_of_worker.append(batches)
-
-
-def _batch_of_worker(step: int) -> Batch:
-    return _batches_of_worker[0].batch(step)
 
 
 def _for_waveforms(settings: AugmentSettings) -> AugmentSettings:

@@ -16,8 +16,8 @@ from keras_seld.features import Inputs, SpectralExtractor
 from keras_seld.labels.classes import are_numbered
 from keras_seld.models.building import model_inputs, output_layer, with_model_features, with_output
 from keras_seld.models.storage import describe
-from keras_seld.training.devices import accelerator
-from keras_seld.training.pipeline.batches import Augmentation, Batch, Batches, BatchSource
+from keras_seld.training.pipeline.batches import Augmentation, Batch, Batches
+from keras_seld.training.pipeline.workers import BatchSource
 from keras_seld.training.preparation import config_for_model
 from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.parallel import map_ahead
@@ -162,15 +162,10 @@ def _batches(
     return Batches(examples, config, layout, training=split == "train", augmentation=augment)
 
 
-def _source(batches: Batches) -> BatchSource:
-    """On a CPU, threads keep well ahead of training, and processes would only take memory."""
-    return BatchSource(batches, in_processes=accelerator() is not None)
-
-
 def _tf_batches(batches: Batches, steps: "tf.data.Dataset") -> "tf.data.Dataset":
     import tensorflow as tf
 
-    source = _source(batches)
+    source = BatchSource(batches)
 
     def load(step: tf.Tensor) -> tuple[tf.Tensor, ...]:
         parts = tf.numpy_function(source, [step], [tf.float32] * 3)
@@ -195,7 +190,7 @@ class _PyBatches(keras.utils.PyDataset):
     def __init__(self, batches: Batches, steps: range, *, advance: bool) -> None:
         if batches.settings.masks == "tfio":
             raise SELDError('augment.masks = "tfio" needs TensorFlow and its tf.data pipeline')
-        self._source, self._steps, self._advance = _source(batches), steps, advance
+        self._source, self._steps, self._advance = BatchSource(batches), steps, advance
         super().__init__(workers=self._source.parallel_calls)
 
     def __len__(self) -> int:
