@@ -12,6 +12,7 @@ import numpy as np
 
 from keras_seld.audio.formats import option_for
 from keras_seld.audio.microphones import AMBIX, Microphone, Tetrahedral
+from keras_seld.utils.parallel import single_threaded_blas
 
 _FRAME_SECONDS = 0.04
 _FRAMES_OF_A_CELL = 5
@@ -101,7 +102,8 @@ class ChannelStats:
             self._add_cells(frames[:: -(-cells // _MOST_CELLS_OF_A_BLOCK)])
 
     def _add_cells(self, frames: np.ndarray) -> None:
-        parts = np.tensordot(frames, self._basis, (2, 1)).astype(float).swapaxes(2, 3)
+        with single_threaded_blas():  # its other threads would spin for longer than this takes
+            parts = np.tensordot(frames, self._basis, (2, 1)).astype(float).swapaxes(2, 3)
         real, imaginary = np.split(parts, 2, axis=2)
         spectra = (real + 1j * imaginary).reshape(*frames.shape[:2], *_BANDS_HZ.shape, -1)
         spectra = spectra.swapaxes(1, 2).reshape(len(frames), len(_BANDS_HZ), -1, self._count)
