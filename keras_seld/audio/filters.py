@@ -46,6 +46,9 @@ def convolve_time_varying(
     """
     from scipy import fft  # which an install for an edge device goes without
 
+    changes = (responses[1:] != responses[:-1]).any(axis=(1, 2))
+    needed = np.r_[True, changes] | np.r_[changes, False]  # a source at rest needs one response
+    responses, times = responses[needed], times[needed]
     _, channels, taps = responses.shape
     output = np.zeros((channels, len(signal) + taps - 1), np.float32)
     borders = np.r_[0, times, len(signal)].astype(int).clip(0, len(signal))

@@ -169,7 +169,7 @@ def test_every_type_of_stream_gives_the_same_samples(content, options):
     ("content", "options", "cause"),
     [
         (b"", (), "empty"),
-        (SHORT.tobytes(), (RATE,), "--sample-type"),
+        (SHORT.tobytes(), (RATE,), "`sample_type`"),
         (wav(SHORT)[:30], (), "within its WAV header"),
         (wav(SHORT), (48_000, "int16"), "contradict"),
         (wav(SHORT, "PCM_32").replace(b"\x10\0\x20\0", b"\x10\0\x18\0", 1), (), "padded"),
