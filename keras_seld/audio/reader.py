@@ -14,11 +14,6 @@ from keras_seld.audio.samples import check_scale, checked_rate, count_channels
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, MAX_LABEL_FRAMES, SAMPLE_RATE
 from keras_seld.utils.errors import SELDError, warn
 
-AUDIO_SUFFIXES = frozenset(
-    {".aif", ".aiff", ".amb", ".bw64", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".rf64"}
-    | {".w64", ".wav", ".wave"}
-)
-
 _BLOCK_SECONDS = 10
 _STRETCHES = 12
 _STRETCH_SECONDS = 0.2

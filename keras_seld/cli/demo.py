@@ -3,7 +3,6 @@
 import tempfile
 from pathlib import Path
 
-from keras_seld.audio.reader import AUDIO_SUFFIXES
 from keras_seld.config import Config
 from keras_seld.datasets.layouts import find_audio
 from keras_seld.export import export_model
@@ -14,6 +13,7 @@ from keras_seld.metrics import evaluate
 from keras_seld.synthesis import synthesize
 from keras_seld.synthesis.generated import write_built_in_sounds
 from keras_seld.training.run import train
+from keras_seld.utils.constants import AUDIO_SUFFIXES
 from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.files import find_files
 from keras_seld.utils.outputs import OutputFolder, written_by

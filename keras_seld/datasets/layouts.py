@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from keras_seld.audio.reader import AUDIO_SUFFIXES
 from keras_seld.labels.files import find_label_files, fold_number
+from keras_seld.utils.constants import AUDIO_SUFFIXES
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import find_files
 from keras_seld.utils.outputs import written_by

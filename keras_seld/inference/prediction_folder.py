@@ -45,8 +45,8 @@ class PredictionFolder(OutputFolder):
         self.require_free(dict.fromkeys(new + old), overwrite=overwrite, inputs=tables)
         if self._bare:
             self._require_bare()
-        if self._bare and states_classes(folder_beside(self.path), self._classes):
-            return
+            if states_classes(folder_beside(self.path), self._classes):
+                return
         if not self._classes_file.exists():
             self._require_replaced(self.files(), old)
             self._outdated = old

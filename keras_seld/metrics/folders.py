@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from keras_seld.audio.reader import AUDIO_SUFFIXES
 from keras_seld.labels.class_files import find_classes
 from keras_seld.labels.classes import Classes, chosen_classes, merge_classes
 from keras_seld.labels.distances import DistanceUnit
@@ -16,6 +15,7 @@ from keras_seld.labels.files import find_label_files, fold_number, read_label_fi
 from keras_seld.labels.formats import AmbiguousFormatError
 from keras_seld.metrics.counts import Metric
 from keras_seld.metrics.scores import Average, Scores, score_recordings
+from keras_seld.utils.constants import AUDIO_SUFFIXES
 from keras_seld.utils.errors import SELDError, listed, warn
 from keras_seld.utils.files import PathLike, find_files
 from keras_seld.utils.outputs import written_by

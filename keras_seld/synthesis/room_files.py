@@ -11,14 +11,14 @@ import numpy as np
 import scipy.io
 
 from keras_seld.audio.microphones import AMBIX, MicArray, Microphone
-from keras_seld.audio.reader import AUDIO_SUFFIXES, AudioReader
+from keras_seld.audio.reader import AudioReader
 from keras_seld.labels.classes import class_key
 from keras_seld.labels.formats import ANGLE_SPELLINGS, METRES_SPELLINGS
 from keras_seld.synthesis.measured import MeasuredRoom, Measurements
 from keras_seld.synthesis.responses import Responses
 from keras_seld.synthesis.sofa import read_sofa
 from keras_seld.synthesis.sounds import OtherFormatError
-from keras_seld.utils.constants import SAMPLE_RATE
+from keras_seld.utils.constants import AUDIO_SUFFIXES, SAMPLE_RATE
 from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.files import find_files
 from keras_seld.utils.geometry import to_cartesian, to_polar

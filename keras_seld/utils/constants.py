@@ -19,3 +19,7 @@ MAX_SMOOTHING_FRAMES = 50
 MAX_WINDOW_SECONDS = 120
 
 CLASSES_FILE = "classes.txt"
+AUDIO_SUFFIXES = frozenset(
+    {".aif", ".aiff", ".amb", ".bw64", ".caf", ".flac", ".mp3", ".oga", ".ogg", ".opus", ".rf64"}
+    | {".w64", ".wav", ".wave"}
+)

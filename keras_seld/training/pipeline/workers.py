@@ -57,7 +57,7 @@ class BatchSource:
 
 
 class _Pool:
-    """loky's processes. Inputs come back in mapped files, since a pipe would halve the speed."""
+    """loky's processes. Inputs come back in mapped files, which spares a pipe their size."""
 
     def __init__(self, batches: Batches, workers: int) -> None:
         from joblib.externals.loky import ProcessPoolExecutor
