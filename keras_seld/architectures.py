@@ -50,6 +50,8 @@ class ModelSettings(Settings):
         128
     """
 
+    identifying_keys = ("name",)
+
     name: str
     tracks: Annotated[int, Field(ge=1, le=MAX_TRACKS)] = DEFAULT_TRACKS
     distance: bool = False

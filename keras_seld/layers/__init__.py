@@ -20,9 +20,12 @@ from keras_seld.layers.features import (
 )
 from keras_seld.layers.invariants import InvariantPlanes
 from keras_seld.layers.output import AccdoaOutput
+from keras_seld.layers.source_finding import CellVectors, SourceFinder
+from keras_seld.layers.source_naming import SourceAttention, SourceHead, SourceTokens
 
 __all__ = [
     "AccdoaOutput",
+    "CellVectors",
     "ConformerBlock",
     "ConvolutionBlock",
     "ConvolutionModule",
@@ -37,4 +40,8 @@ __all__ = [
     "SalsaLiteFeatures",
     "SelfAttentionModule",
     "SinusoidalPositions",
+    "SourceAttention",
+    "SourceFinder",
+    "SourceHead",
+    "SourceTokens",
 ]

@@ -1,5 +1,7 @@
 """A dense layer for sequences."""
 
+from typing import Any
+
 import keras
 from keras import ops
 
@@ -21,3 +23,10 @@ class FrameDense(keras.layers.Dense):
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         outputs = super().call(ops.reshape(inputs, (-1, inputs.shape[-1])), training=training)
         return ops.reshape(outputs, (*ops.shape(inputs)[:-1], self.units))
+
+
+def built_dense(name: str, inputs: int, units: int, **options: Any) -> FrameDense:
+    """A float32 `FrameDense` with its weights, for use inside another layer."""
+    layer = FrameDense(units, dtype="float32", name=name, **options)
+    layer.build((None, inputs))
+    return layer

@@ -8,7 +8,7 @@ from keras import ops
 
 from keras_seld.audio.microphones import AMBIX
 from keras_seld.labels.accdoa import AccdoaLayout
-from keras_seld.layers.dense import FrameDense
+from keras_seld.layers.dense import built_dense
 from keras_seld.layers.distance import to_metres
 from keras_seld.layers.features import Float32Layer
 from keras_seld.utils.constants import FRAMES_PER_LABEL
@@ -31,6 +31,8 @@ class _Source(NamedTuple):
 @keras.saving.register_keras_serializable("keras_seld")
 class DirectionAttention(Float32Layer):
     """Multi-ACCDOA from a choice of which time-frequency cells belong to each class.
+
+    This is the head of `equivariant` in models and runs of format 1. `SourceFinder` does better.
 
     For each class, attention weighs the cells of the nearby frames. Their mean vector is the
     first direction, once a mean-shift step has sharpened it. The cells that this direction
@@ -80,32 +82,27 @@ class DirectionAttention(Float32Layer):
         self._width = AccdoaLayout(classes, tracks, distance).width
 
     def build(self, features_shape: Shape, cells_shape: Shape, context_shape: Shape) -> None:
-        def dense(name: str, inputs: int, units: int, **options: Any) -> FrameDense:
-            layer = FrameDense(units, dtype="float32", name=name, **options)
-            layer.build((None, inputs))
-            return layer
-
         def constant(name: str, shape: Shape, value: float) -> keras.Variable:
             return self.add_weight(shape, keras.initializers.Constant(value), name=name)
 
         self.bands = cells_shape[2]
         self.vectors_per_cell = FRAMES_PER_LABEL * features_shape[2] // self.bands
         self.cell_widths = [self.vectors_per_cell, self.key_dim, self.classes, self.classes]
-        self.from_cells = dense("from_cells", cells_shape[-1], sum(self.cell_widths))
+        self.from_cells = built_dense("from_cells", cells_shape[-1], sum(self.cell_widths))
         per_class = self.key_dim + self.tracks + 1
-        self.from_context = dense("from_context", context_shape[-1], self.classes * per_class)
+        self.from_context = built_dense("from_context", context_shape[-1], self.classes * per_class)
         statistics = 5 * self.tracks + self.tracks * (self.tracks - 1) // 2
         # Stored models know this layer by its name.
-        self.weigh_clues = dense("weigh_clues", statistics, 24, activation="relu")
-        self.decide = dense("decide", 24, self.tracks, kernel_initializer="zeros")
+        self.weigh_clues = built_dense("weigh_clues", statistics, 24, activation="relu")
+        self.decide = built_dense("decide", 24, self.tracks, kernel_initializer="zeros")
         self.offset_logits = constant("offset_logits", (2 * self.reach + 1,), 0.0)
         self.log_sharpness = constant("log_sharpness", (), 1.5)
         self.log_exclusion = constant("log_exclusion", (), 1.0)
         if self.distance:
-            self.range_cells = dense("range_cells", cells_shape[-1], _DISTANCE_TRAITS)
-            self.range_context = dense("range_context", context_shape[-1], 32)
-            self.range_source = dense("range_source", _DISTANCE_TRAITS + 2, 32)
-            self.range_output = dense("range_output", 32, 1, kernel_initializer="zeros")
+            self.range_cells = built_dense("range_cells", cells_shape[-1], _DISTANCE_TRAITS)
+            self.range_context = built_dense("range_context", context_shape[-1], 32)
+            self.range_source = built_dense("range_source", _DISTANCE_TRAITS + 2, 32)
+            self.range_output = built_dense("range_output", 32, 1, kernel_initializer="zeros")
 
     def call(self, features: Tensor, cells: Tensor, context: Tensor) -> Tensor:
         frames = ops.shape(context)[1]

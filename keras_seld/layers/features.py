@@ -6,7 +6,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_seld.audio.microphones import AMBIX, ArrayLike, MicArray, as_array
+from keras_seld.audio.channels import ArrayLike, as_array
+from keras_seld.audio.microphones import AMBIX, MicArray
 from keras_seld.features import SpectralExtractor, spectral_extractor
 from keras_seld.features.settings import FeaturesLike, as_feature_settings
 from keras_seld.features.spectra import NEUTRAL_DB, hann_window
@@ -48,7 +49,9 @@ class WaveformFeatures(MicrophoneLayer):
 
     def __init__(self, array: ArrayLike, **kwargs: Any) -> None:
         super().__init__(array, **kwargs)
-        self.input_spec = keras.InputSpec(shape=(None, None, self.extractor.level_planes))
+        self.input_spec = keras.InputSpec(
+            shape=(None, None, self.extractor.microphone.channel_count)
+        )
 
     def call(self, waveform: Tensor) -> Tensor:
         hop, window = self.features.hop_samples, hann_window(self.features)

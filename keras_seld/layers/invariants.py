@@ -1,6 +1,7 @@
 """Planes that stay the same when the sound field is rotated or mirrored, or made louder."""
 
 import math
+from typing import Any
 
 import keras
 import numpy as np
@@ -14,6 +15,7 @@ from keras_seld.utils.tensors import Shape, Tensor
 
 _SILENCE = (SILENCE_DB - NEUTRAL_DB) / DECIBELS_PER_UNIT
 _NEPERS_PER_UNIT = DECIBELS_PER_UNIT * math.log(10) / 10
+_DEAD_BAND_DEPTH = 85 / DECIBELS_PER_UNIT
 _CHANNELS = AMBIX.channel_count
 
 
@@ -24,6 +26,10 @@ class InvariantPlanes(Float32Layer):
     They are: the level of W over the clip's mean, and over its band's mean; the dipoles' power
     over that of W; the length of the intensity vector; and that vector's dot product with those
     of the previous frame, of the next lower band, of its surroundings, and of all bands.
+
+    Args:
+        skip_dead_bands: Whether bands that are silent throughout, as above the bandwidth of a
+            recording, are left out of the means and given the level 0. Defaults to `False`.
 
     Input shape:
         Ambisonic features (batch, 5n, bands, 7) from `FeatureScaling`, for n label frames.
@@ -36,6 +42,10 @@ class InvariantPlanes(Float32Layer):
         (None, 50, 64, 8)
     """
 
+    def __init__(self, *, skip_dead_bands: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.skip_dead_bands = skip_dead_bands
+
     def call(self, features: Tensor) -> Tensor:
         frames, bands = ops.shape(features)[1], features.shape[2]
         planes = ops.transpose(features, (0, 3, 1, 2))
@@ -46,6 +56,13 @@ class InvariantPlanes(Float32Layer):
         audible_frames = ops.sum(audible, axis=1, keepdims=True) + 1e-6
         band_mean = ops.sum(level * audible, axis=1, keepdims=True) / audible_frames
         clip_mean = ops.mean(band_mean, axis=2, keepdims=True)
+        if self.skip_dead_bands:
+            peaks = ops.max(level, axis=1, keepdims=True)
+            floor = ops.maximum(ops.max(peaks, axis=2, keepdims=True) - _DEAD_BAND_DEPTH, _SILENCE)
+            live = ops.clip(2 * (peaks - floor), 0, 1)
+            live_bands = ops.sum(live, axis=2, keepdims=True) + 1e-6
+            clip_mean = ops.sum(band_mean * live, axis=2, keepdims=True) / live_bands
+            audible = audible * live
 
         # The softness of this ratio hides that each channel has a floor of its own.
         powers = ops.exp((planes[:, :_CHANNELS] - _SILENCE) * _NEPERS_PER_UNIT)
@@ -82,3 +99,6 @@ class InvariantPlanes(Float32Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], 8)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"skip_dead_bands": self.skip_dead_bands}

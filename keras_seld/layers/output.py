@@ -7,10 +7,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_seld.audio.microphones import ArrayLike, Channels, Tetrahedral, as_microphone
+from keras_seld.audio.channels import ArrayLike, Channels, as_microphone, from_format_1
+from keras_seld.audio.microphones import AMBIX
 from keras_seld.features.settings import FeaturesLike
 from keras_seld.labels.accdoa import DEFAULT_THRESHOLD, DEFAULT_TRACKS, AccdoaLayout
 from keras_seld.labels.classes import Classes
+from keras_seld.labels.tracker import TrackerSettings
 from keras_seld.layers.features import MicrophoneLayer
 from keras_seld.model_spec import (
     DEFAULT_WINDOW_LABEL_FRAMES,
@@ -34,13 +36,13 @@ class AccdoaOutput(MicrophoneLayer):
             `False`.
         array: `"foa"`, which is the default; `"mic"`; or a `MicArray`. For a flat array, the
             layer sets z to 0.
-        channels: For ambisonics, the format of the training audio, in which prediction then reads
-            audio by default: `"ambix"`, `"fuma"`, `"n3d"` or a `Tetrahedral`. Defaults to
-            `"ambix"`.
+        channels: For an ambisonic network, the microphone of the training audio, as
+            `keras_seld.microphone` takes it. Prediction then expects it. Defaults to `"ambix"`.
         features: The `FeatureSettings` that the network is for, or a dict of them. Defaults to 64
             mel bands at 24 kHz.
         window_label_frames: How many label frames prediction gives the network at once. Defaults
             to 50.
+        tracker: The `TrackerSettings`, or a dict of them. `train` fits these too.
         format_version: The format of a stored model. Leave it out.
 
     Input shape:
@@ -62,18 +64,20 @@ class AccdoaOutput(MicrophoneLayer):
         tracks: int = DEFAULT_TRACKS,
         distance: bool = False,
         array: ArrayLike = "foa",
-        channels: Channels | Mapping[str, Any] = "ambix",
+        channels: Channels = "ambix",
         features: FeaturesLike = None,
         window_label_frames: int = DEFAULT_WINDOW_LABEL_FRAMES,
+        tracker: TrackerSettings | Mapping[str, Any] | None = None,
         format_version: int = MODEL_FORMAT_VERSION,
         **kwargs: Any,
     ) -> None:
         check_model_format(format_version)
         super().__init__(array, features=features, **kwargs)
         self.layout = AccdoaLayout(classes, tracks, distance)
-        channels = Tetrahedral.parse(channels) if isinstance(channels, Mapping) else channels
-        self.microphone = self.array or as_microphone(channels)
+        channels = from_format_1(channels) if format_version == 1 else channels
+        self.microphone = self.array or AMBIX.adapt(as_microphone(channels))
         self.window_label_frames = window_label_frames
+        self.tracker = TrackerSettings.parse(dict(tracker or {}), origin="tracker")
 
     def build(self, input_shape: Shape) -> None:
         layout = self.layout
@@ -93,7 +97,7 @@ class AccdoaOutput(MicrophoneLayer):
         )
 
     def call(self, accdoa: Tensor) -> Tensor:
-        if self.microphone.told_axes.all():
+        if self.array is None or not self.array.flat:
             return accdoa
         kept = np.ones(self.layout.target_shape(1), np.float32)
         kept[..., :3] = self.microphone.told_axes
@@ -110,5 +114,6 @@ class AccdoaOutput(MicrophoneLayer):
             "distance": self.layout.distance,
             "channels": channels if isinstance(channels, str) else channels.to_dict(),
             "window_label_frames": self.window_label_frames,
+            "tracker": self.tracker.to_dict(),
             "format_version": MODEL_FORMAT_VERSION,
         }

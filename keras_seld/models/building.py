@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from keras_seld.architectures import DEFAULT_ARCHITECTURE
-from keras_seld.audio.microphones import ArrayLike
+from keras_seld.audio.channels import ArrayLike
 from keras_seld.config import Config
 from keras_seld.features import FeatureExtractor, feature_extractor, spectral_extractor
 from keras_seld.features.settings import FeaturesLike, Inputs, as_feature_settings
@@ -169,7 +169,7 @@ def _output_for(config: Config, layout: AccdoaLayout, window: int, **options: An
         layout.classes,
         tracks=layout.tracks,
         distance=layout.distance,
-        array=config.array,
+        array=config.array and config.microphone.array,
         channels=config.microphone.setting,
         features=config.features,
         window_label_frames=window,

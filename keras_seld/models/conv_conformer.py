@@ -51,7 +51,7 @@ def build(x: Tensor, settings: ConvConformerSettings, layout: AccdoaLayout) -> T
     if settings.positional_encoding:
         x = SinusoidalPositions(name="positions")(x)
     dropout = settings.dropout if settings.conformer_dropout is None else settings.conformer_dropout
-    x = conformer_stack(x, settings, dropout=dropout, start_as_identity=True)
+    x = conformer_stack(x, settings, settings.num_blocks, dropout=dropout, start_as_identity=True)
     x = FrameDense(settings.dense_dim, settings.dense_activation, name="dense")(x)
     small = keras.initializers.VarianceScaling(0.01)  # most targets are zero
     return dense_head(x, layout, activation=settings.output_activation, kernel_initializer=small)

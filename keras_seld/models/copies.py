@@ -6,14 +6,15 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_seld.audio.microphones import MicArray, Microphone
+from keras_seld.audio.microphones import Microphone
 from keras_seld.labels.classes import are_numbered, class_key
-from keras_seld.layers import AccdoaOutput, DirectionAttention, DistanceHead, FrameDense
+from keras_seld.layers import AccdoaOutput, DirectionAttention, DistanceHead, FrameDense, SourceHead
 from keras_seld.models.building import output_layer
 from keras_seld.models.storage import describe
 from keras_seld.utils.errors import SELDError
 
 _HEAD = "accdoa"
+_EQUIVARIANT_HEADS = (SourceHead, DirectionAttention)
 
 
 def with_precision(model: keras.Model, policy: str = "float32") -> keras.Model:
@@ -42,22 +43,24 @@ def with_classes(
     if len(known) == len(classes) and (are_numbered(info.classes) or are_numbered(classes)):
         origins = np.arange(len(classes))
     unchanged = np.array_equal(origins, range(len(known)))
-    if not unchanged and not isinstance(head, FrameDense | DirectionAttention):
+    if not unchanged and not isinstance(head, (FrameDense, *_EQUIVARIANT_HEADS)):
         raise SELDError(
             f"{model.name} has other classes than the data, and no last FrameDense "
             f'named "{_HEAD}" to replace'
         )
 
     def edit(class_name: str, config: dict[str, Any]) -> None:
-        if isinstance(microphone, MicArray) and "array" in config:
+        if microphone and not microphone.gives_ambisonic_features and "array" in config:
             config["array"] = microphone.to_dict()
         if class_name == "AccdoaOutput":
-            config.update(classes=list(classes), window_label_frames=window_label_frames)
+            config.update(
+                classes=list(classes), window_label_frames=window_label_frames, tracker=None
+            )
             if microphone:
                 config["channels"] = microphone.setting
         elif unchanged:
             return
-        elif class_name == "DirectionAttention":
+        elif class_name in ("SourceHead", "DirectionAttention"):
             config["classes"] = len(classes)
         elif config.get("name") == _HEAD:
             config["units"] = info.tracks * 3 * len(classes)
@@ -78,8 +81,8 @@ def with_distance(model: keras.Model) -> keras.Model:
     if output.layout.distance:
         return model
     head = next((layer for layer in model.layers if layer.name == _HEAD), None)
-    if isinstance(head, DirectionAttention):
-        wider = DirectionAttention.from_config(head.get_config() | {"distance": True})
+    if isinstance(head, _EQUIVARIANT_HEADS):
+        wider = type(head).from_config(head.get_config() | {"distance": True})
         accdoa = wider(*head.input)
         wider.set_weights(head.get_weights() + wider.get_weights()[len(head.weights) :])
     elif isinstance(head, FrameDense):
@@ -127,6 +130,6 @@ def _copy_head(old: keras.Layer, new: keras.Layer, origins: np.ndarray, old_clas
 
 def _class_columns(head: keras.Layer, weight: keras.Variable, classes: int) -> np.ndarray | None:
     """(classes, n): the columns of a weight that each class has for itself, if it has any."""
-    if isinstance(head, DirectionAttention):
+    if isinstance(head, _EQUIVARIANT_HEADS):
         return head.class_columns(weight)
     return np.arange(weight.shape[-1]).reshape(-1, classes).T

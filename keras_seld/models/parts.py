@@ -24,9 +24,9 @@ def dense_head(hidden: Tensor, layout: AccdoaLayout, **options: Any) -> Tensor:
     return DistanceHead(tracks=layout.tracks, name="distance")(accdoa, hidden)
 
 
-def conformer_stack(x: Tensor, settings: ConformerSettings, **options: Any) -> Tensor:
-    """The settings' Conformer blocks, with further options of `ConformerBlock`."""
-    for index in range(settings.num_blocks):
+def conformer_stack(x: Tensor, settings: ConformerSettings, count: int, **options: Any) -> Tensor:
+    """So many Conformer blocks of the settings' size, with further options of `ConformerBlock`."""
+    for index in range(count):
         x = ConformerBlock(
             num_heads=settings.num_heads,
             feed_forward_factor=settings.feed_forward_factor,

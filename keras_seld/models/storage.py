@@ -60,6 +60,7 @@ def describe(model: keras.Model) -> ModelInfo:
         "distance": output.layout.distance,
         "thresholds": output.thresholds.numpy().astype(float).round(6).tolist(),
         "smoothing_frames": int(np.round(output.smoothing_frames.numpy())),
+        "tracker": output.tracker,
         "window_label_frames": output.window_label_frames,
         "sample_rate": output.features.sample_rate,
         "channels": output.microphone.setting,

@@ -4,8 +4,7 @@ import pytest
 import soundfile
 
 from keras_seld import FeatureSettings, layers
-from keras_seld.features import extract_features
-from tests.support import plane_wave, scene
+from tests.support import extract_features, plane_wave, scene
 
 pytestmark = pytest.mark.backends
 
@@ -42,6 +41,11 @@ CASES = [
         [*FEATURES, (2, 32, 4), (2, 8)],
         (2, 12),
     ),
+    (layers.CellVectors, {}, [*FEATURES, (2, 32, 4), (2, 8)], (2, 3, 32)),
+    (layers.SourceFinder, {"slots": 2}, [(3, 3, 8), (3, 1, 8)], (3, 2, 3)),
+    (layers.SourceTokens, {"width": 6}, [(3, 8, 4), (3, 2, 8), (3, 2, 6), (3, 5)], (3, 2, 6)),
+    (layers.SourceAttention, {"num_heads": 2}, [(3, 2, 8), (3, 2, 3)], (3, 2, 8)),
+    (layers.SourceHead, {"classes": 5, "distance": True}, [(3, 2, 8), (3, 2, 3)], (3, 40)),
     (layers.AccdoaOutput, {"classes": ["a", "b"], "tracks": 1}, [(4, 6)], (4, 6)),
 ]
 
@@ -55,19 +59,26 @@ def test_every_public_layer_has_a_case():
 )
 def test_config_shape_training_and_mixed_precision(layer_class, options, shapes, result):
     arrays = [np.random.default_rng(0).uniform(-1, 1, (2, *shape)).astype("f") for shape in shapes]
+    if layer_class is layers.SourceFinder:
+        arrays[1] = np.abs(arrays[1])  # weights
+
+    def first_output(layer, first, *others):
+        first = [first] if layer_class is layers.SourceTokens else first
+        return keras.tree.flatten(layer(first, *others))[0]
+
     layer = layer_class(**options)
     inputs = [keras.Input(shape) for shape in shapes]
-    model = keras.Model(inputs, layer(*inputs))
+    model = keras.Model(inputs, first_output(layer, *inputs))
     assert model.output_shape == (None, *result)
-    expected = keras.ops.convert_to_numpy(layer(*arrays))
+    expected = keras.ops.convert_to_numpy(first_output(layer, *arrays))
     assert expected.shape == (2, *result)
 
     mixed = keras.layers.deserialize(
         keras.layers.serialize(layer_class(**options, dtype="mixed_bfloat16"))
     )
-    mixed(*arrays)
+    first_output(mixed, *arrays)
     mixed.set_weights(layer.get_weights())
-    output = keras.ops.convert_to_numpy(keras.ops.cast(mixed(*arrays), "float32"))
+    output = keras.ops.convert_to_numpy(keras.ops.cast(first_output(mixed, *arrays), "float32"))
     np.testing.assert_allclose(output, expected, atol=0.1)
 
     if layer.trainable_weights:
@@ -75,7 +86,7 @@ def test_config_shape_training_and_mixed_precision(layer_class, options, shapes,
         model.compile("sgd", "mse", run_eagerly=True)
         model.train_on_batch(arrays, expected + 1)
         assert all(np.isfinite(weight).all() for weight in layer.get_weights())
-        assert not np.array_equal(before[0], layer.get_weights()[0])
+        assert not all(map(np.array_equal, before, layer.get_weights()))
 
 
 def test_the_feature_layer_gives_what_the_cache_holds():

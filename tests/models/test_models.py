@@ -8,11 +8,10 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from keras_seld import Ambisonics, SELDError, build_model, load_model, model_info
-from keras_seld.features import extract_features
 from keras_seld.inference.runners import open_runner
 from keras_seld.models.copies import with_classes, with_distance, with_precision
 from keras_seld.utils.geometry import channel_matrix
-from tests.support import CLASSES, TINY, plane_wave, scene
+from tests.support import CLASSES, TINY, extract_features, plane_wave, scene
 
 pytestmark = pytest.mark.backends
 
@@ -59,7 +58,8 @@ def test_any_length_in_whole_label_frames(name, tracks):
 def test_the_equivariant_output_turns_with_the_audio(source, mirror):
     keras.utils.set_random_seed(0)
     model = build_model("equivariant") if source == "random" else load_model(source)
-    rotation = Rotation.from_euler("z", 37, degrees=True).as_matrix() @ np.diag([1, mirror, 1])
+    rotation = Rotation.from_euler("zyx", [37, 20, -50], degrees=True).as_matrix()
+    rotation = rotation @ np.diag([1, mirror, 1])
     plain = run(model)
     assert np.abs(plain).max() > 0.01
     np.testing.assert_allclose(
@@ -159,3 +159,27 @@ def test_a_network_with_two_outputs_or_other_features_is_explained():
     features = keras.Input((None, 128, 7))
     with pytest.raises(SELDError, match="set features and array"):
         model_info(keras.Model(features, features * 2))
+
+
+def test_the_source_head_keeps_what_it_knows_when_classes_and_distances_are_added():
+    keras.utils.set_random_seed(0)
+    model = build_model("equivariant", classes=CLASSES, **TINY["equivariant"])
+    changed = with_distance(with_classes(model, ["new", "High", "low"], 20))
+    tracks = run(with_precision(changed, "mixed_bfloat16"))
+    np.testing.assert_allclose(run(changed)[:, [2, 1], :, :3], run(model), atol=1e-6)
+    np.testing.assert_allclose(tracks[..., 3], 1.5 * tracks[..., 4], atol=1e-6)
+
+
+@pytest.mark.parametrize("loudness", [0, 1])
+def test_two_sources_get_a_slot_each_and_silence_none(loudness):
+    sounds = [plane_wave(azimuth, 0, seed=azimuth) for azimuth in (30, 150)]
+    spectra = np.fft.rfft(sounds, axis=1)
+    spectra[0, 1500:] = spectra[1, :1500] = 0
+    keras.utils.set_random_seed(0)
+    model = build_model("equivariant", classes=1, **TINY["equivariant"])
+    vectors = run(model, loudness * np.fft.irfft(spectra.sum(axis=0), axis=0))[5, 0, :2]
+    if loudness:
+        azimuths = np.degrees(np.arctan2(vectors[:, 1], vectors[:, 0]))
+        np.testing.assert_allclose(sorted(azimuths), [30, 150], atol=4)
+    else:
+        assert not vectors.any()

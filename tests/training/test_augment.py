@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from keras_seld.audio.microphones import AMBIX, MicArray
-from keras_seld.features import extract_features, feature_extractor, spectral_extractor
+from keras_seld.features import feature_extractor, spectral_extractor
 from keras_seld.training.pipeline import augment
 from keras_seld.training.pipeline.clips import SpectralClip, WaveformClip
 from keras_seld.training.pipeline.noise import add_noise
 from keras_seld.utils.geometry import SYMMETRIES, channel_matrix, to_cartesian, to_polar
-from tests.support import delayed_wave, gains, plane_wave, scene
+from tests.support import delayed_wave, extract_features, gains, plane_wave, scene
 
 FOA = spectral_extractor()
 

@@ -11,7 +11,7 @@ import soxr
 
 import keras_seld
 from keras_seld import Config, SELDError, SELDWarning, architectures, layers, model_info, train
-from keras_seld.utils.geometry import FROM_AMBIX, angle_degrees, to_cartesian
+from keras_seld.utils.geometry import TO_AMBIX, angle_degrees, to_cartesian
 from tests.support import CLASSES, RATE, delayed_wave, events_of, scene, tiny_config, write_dataset
 
 QUICK = Config(
@@ -173,7 +173,7 @@ def test_a_model_that_takes_the_waveform(longer, tmp_path):
 def test_a_model_remembers_the_channel_order_that_it_was_trained_for(longer, tmp_path):
     data = shutil.copytree(longer, tmp_path / "data")
     for path in data.rglob("*.wav"):
-        soundfile.write(path, soundfile.read(path)[0] @ FROM_AMBIX["fuma"], RATE)
+        soundfile.write(path, soundfile.read(path)[0] @ np.linalg.inv(TO_AMBIX["fuma"]), RATE)
     features = keras.Input((None, 64, 7))
     model = keras.Model(features, gated(layers.FeatureScaling()(features), 6))
     train(data, tmp_path / "run", LEARNING.updated(data={"channels": "fuma"}), model=model)

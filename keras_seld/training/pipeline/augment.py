@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.random import Generator
 
-from keras_seld.audio.microphones import ChannelSwap
+from keras_seld.audio.microphones import AMBIX, ChannelSwap
 from keras_seld.features import DEFAULT_FEATURES, IntensityExtractor
 from keras_seld.labels.tracks import rotate_tracks
 from keras_seld.training.pipeline.clips import NEPERS_PER_DB, Clip, SpectralClip
@@ -28,6 +28,7 @@ def smooth_curves(rng: Generator, deviation_db: float, count: int, bands: int) -
 def miscalibrate(clip: Clip, rng: Generator, deviation_db: float) -> None:
     """Give the channels the errors of a real microphone. The dipoles have some in common."""
     microphone = clip.extractor.microphone
+    microphone = AMBIX if microphone.gives_ambisonic_features else microphone
     errors = smooth_curves(rng, deviation_db, microphone.channel_count, clip.frequency_bands)
     errors += rng.normal(0, deviation_db, (microphone.channel_count, 1))
     if microphone.array is None:

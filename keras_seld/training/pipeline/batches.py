@@ -14,6 +14,7 @@ from keras_seld.labels.accdoa import AccdoaLayout
 from keras_seld.training.pipeline import augment
 from keras_seld.training.pipeline.clips import Clip, SpectralClip, cut_clip
 from keras_seld.training.pipeline.noise import add_noise
+from keras_seld.training.pipeline.steady import sustain
 from keras_seld.utils.errors import SELDError, listed
 
 Batch: TypeAlias = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -128,8 +129,10 @@ class Batches:
             latest = max(example.audio.label_frames - self._frames * speed, 0)
             first = rng.uniform(0, latest) if speed != 1 else int(rng.integers(int(latest) + 1))
         clip = cut_clip(example, first, self._frames, self._layout, speed=speed)
+        if settings.noise:
+            sustain(clip, rng)
         if settings.channel_swaps:
-            swaps = self.extractor.microphone.channel_swaps
+            swaps = clip.extractor.channel_swaps
             augment.swap_channels(clip, swaps[rng.integers(len(swaps))])
         if settings.frequency_warp and isinstance(clip, SpectralClip):
             augment.warp_frequencies(clip, rng, settings.frequency_warp)

@@ -8,11 +8,12 @@ import soxr
 from numpy.random import Generator
 
 from keras_seld.audio.acoustics import microphone_response, static_trajectory
-from keras_seld.features import FeatureExtractor
+from keras_seld.audio.microphones import AMBIX
+from keras_seld.features import FeatureExtractor, SteeringExtractor, spectral_extractor
 from keras_seld.training.pipeline.augment import smooth_curves
 from keras_seld.training.pipeline.clips import NEPERS_PER_DB, Clip
 from keras_seld.utils.constants import SAMPLE_RATE
-from keras_seld.utils.geometry import normalize
+from keras_seld.utils.geometry import DIPOLE_AXES, normalize
 
 _SECONDS = 4
 _ALONE = 0.1
@@ -20,10 +21,14 @@ _ALONE = 0.1
 
 def add_noise(clip: Clip, rng: Generator) -> None:
     """Add noise of a random colour, 3 to 30 dB under the clip. Now and then, leave only that."""
-    bank, bands = _noise_bank(clip.extractor), clip.frequency_bands
+    extractor, bands = clip.extractor, clip.frequency_bands
+    steered = isinstance(extractor, SteeringExtractor)
+    bank = _noise_bank(spectral_extractor(AMBIX, extractor.settings) if steered else extractor)
     planes = bank[rng.integers(len(bank))]
     frames = (rng.integers(len(planes)) + np.arange(len(clip.planes))) % len(planes)
     noise = replace(clip, planes=planes.take(frames, axis=0))
+    if steered and extractor.microphone.flat:
+        noise.planes[:, AMBIX.channel_count + DIPOLE_AXES.index(2)] = 0
     colour = smooth_curves(rng, 4, 1, bands) + rng.uniform(-35, 5) * np.linspace(-0.5, 0.5, bands)
     gain = _mean_db(clip.first_channel_db(np.s_[::3]))
     gain -= _mean_db(noise.first_channel_db(np.s_[:10]) + colour)
