@@ -13,13 +13,16 @@ from keras_seld.architectures import (
     architecture_names,
     get_architecture,
 )
-from keras_seld.audio.microphones import (
-    AMBIX,
+from keras_seld.audio.channels import (
     Array,
     ChannelsSetting,
-    Microphone,
+    as_array,
     as_microphone,
+    as_setup,
+    from_format_1,
 )
+from keras_seld.audio.mic_setup import MicSetup
+from keras_seld.audio.microphones import AMBIX, Microphone
 from keras_seld.features.settings import FeatureSettings
 from keras_seld.labels.classes import ClassNames
 from keras_seld.labels.distances import DistanceUnit
@@ -45,8 +48,9 @@ class DataSettings(Settings):
 
     Args:
         datasets: The dataset folders, for `SELDHyperModel`. `train` and `tune` record theirs here.
-        channels: `"ambix"`, `"fuma"`, `"n3d"`, `"tetrahedral"` or a `Tetrahedral`. Defaults to
-            what each file's header says, or else AmbiX.
+        channels: The microphone, as `keras_seld.microphone` takes it, or a `MicSetup`. Defaults
+            to what the dataset or each file's header says, or else AmbiX.
+        rename_classes: A new name for some of the labels' classes. Those that share one are merged.
         label_format: The format of label files without a header. By default their values decide.
         distance_unit: `"m"` or `"cm"`, for label files that leave it open.
         clip_seconds: The length of training clips, and so of the model's window. Defaults to 5.
@@ -62,6 +66,7 @@ class DataSettings(Settings):
 
     datasets: tuple[str, ...] = ()
     channels: ChannelsSetting | None = None
+    rename_classes: dict[str, str] | None = None
     label_format: str | None = None
     distance_unit: DistanceUnit | None = None
     clip_seconds: Annotated[float, Field(ge=0.1, le=MAX_WINDOW_SECONDS)] = 5.0
@@ -265,6 +270,22 @@ _FORMAT_1_DEFAULTS: dict[str, dict[str, Any]] = {
         "augment": {"frequency_masks": 1, "grid_mask": 0.5},
     },
     "crnn": {"model": {"spatial_gain": 1.0}, "training": {"learning_rate": 2e-3}},
+    "equivariant": {
+        "model": {
+            "head": "classes",
+            "tracks": 3,
+            "filters": (32, 48, 64, 64),
+            "hidden_dim": 128,
+            "num_blocks": 2,
+        },
+        "training": {"learning_rate": 3e-3, "activity_weight": 0.1},
+        "augment": {
+            "time_masks": 0,
+            "equalizer_db": 3.0,
+            "frequency_warp": 0.08,
+            "time_stretch": 0.15,
+        },
+    },
 }
 """A config of format 1 keeps the defaults that it was written under, so that its run resumes."""
 
@@ -273,6 +294,16 @@ def _settings_of_architecture(values: Any) -> Any:
     if not isinstance(values, Mapping):
         return values
     return get_architecture(values["name"]).settings.model_validate(values)
+
+
+def _steer_array(given: dict[str, Any]) -> None:
+    """A model that needs ambisonic features takes an array as its `channels`."""
+    array, data = as_array(given.get("array")), given.get("data", {})
+    if array and "features" not in array.model_fields_set and isinstance(data, dict):
+        setup = as_setup(data.get("channels") or "mic", array)
+        if not isinstance(setup, Microphone) or setup is array:
+            given["data"] = data | {"channels": array.steered.with_setup(setup)}
+            del given["array"]
 
 
 class Config(Settings):
@@ -327,9 +358,14 @@ class Config(Settings):
         if not isinstance(model, dict):
             return validate(given)
         name = model.setdefault("name", DEFAULT_ARCHITECTURE)
+        if get_architecture(name).needs_ambisonics:
+            _steer_array(given)
         defaults = get_architecture(name).defaults
         if given.get("format_version") == 1:
-            defaults = _FORMAT_1_DEFAULTS.get(name, defaults)
+            if isinstance(data := given.get("data"), dict) and "channels" in data:
+                data["channels"] = from_format_1(data["channels"])
+            kept = defaults if name == "equivariant" else {}
+            defaults = merged(kept, _FORMAT_1_DEFAULTS.get(name, defaults))
         config = validate(merged(defaults, given))
         for group, keys in defaults.items():  # so that a change of model brings its own defaults
             getattr(config, group).model_fields_set.difference_update(
@@ -341,11 +377,15 @@ class Config(Settings):
     def _one_format(self) -> Self:
         if self.array and self.architecture.needs_ambisonics:
             raise ValueError(
-                f"{self.model.name} needs ambisonics. Train crnn or conv_conformer on the array; "
-                "or, if its capsules sit at the corners of a tetrahedron, convert it with "
-                '`data.channels="tetrahedral"` in place of `array="mic"`'
+                f"{self.model.name} takes no {self.array.features} features; leave `features` out "
+                "of the array, or train crnn or conv_conformer"
             )
-        if self.data.channels and (self.data.channels == "mic") != bool(self.array):
+        if self.array and (self.array.gives_ambisonic_features or not self.array.suits_own_model):
+            raise ValueError(
+                "GCC-PHAT and SALSA-Lite are for four capsules that are level or not in one "
+                "plane; give any other array as `data.channels`, in place of `array`"
+            )
+        if self.array and isinstance(self.setup, Microphone) and self.setup is not self.array:
             raise ValueError(
                 'give `array="mic"` for an array\'s own signals, or else `data.channels`'
             )
@@ -357,14 +397,24 @@ class Config(Settings):
         return get_architecture(self.model.name)
 
     @property
+    def setup(self) -> MicSetup | None:
+        """What `data.channels` declares: a `Microphone`, or only how one is mounted and wired."""
+        return as_setup(self.data.channels, self.array) if self.data.channels else None
+
+    @property
     def declared_microphone(self) -> Microphone | None:
         """What the recordings hold, if `array` or `data.channels` says."""
-        return self.array or (as_microphone(self.data.channels) if self.data.channels else None)
+        return self.microphone if self.array or isinstance(self.setup, Microphone) else None
 
     @property
     def microphone(self) -> Microphone:
         """What the recordings hold, unless their files say otherwise. By default it is AmbiX."""
-        return self.declared_microphone or AMBIX
+        own = self.array or AMBIX
+        return own.adapt(as_microphone(self.setup, self.array)) if self.setup else own
+
+    def with_channels(self, channels: MicSetup | str) -> "Config":
+        """A copy with another `data.channels`, which keeps no key of the old one."""
+        return self.updated(data={"channels": None}).updated(data={"channels": channels})
 
     def with_architecture(self, name: str) -> "Config":
         """A copy for another architecture, without the settings of this one's network."""

@@ -1,10 +1,11 @@
 """What a model says about itself, in whichever format it is stored."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from keras_seld.audio.microphones import Array, ChannelsSetting, Microphone, as_microphone
+from keras_seld.audio.channels import Array, ChannelsSetting, as_microphone, from_format_1
+from keras_seld.audio.microphones import Microphone
 from keras_seld.features import FeatureExtractor, feature_extractor
 from keras_seld.features.settings import (
     DEFAULT_FEATURES,
@@ -14,6 +15,7 @@ from keras_seld.features.settings import (
 )
 from keras_seld.labels.accdoa import AccdoaLayout
 from keras_seld.labels.classes import ClassNames
+from keras_seld.labels.tracker import TrackerSettings
 from keras_seld.utils.constants import (
     LABEL_FRAMES_PER_SECOND,
     MAX_SMOOTHING_FRAMES,
@@ -44,6 +46,7 @@ class ModelInfo(Settings):
         tracks: How many sources of one class the model can tell apart.
         thresholds: For each class, the length above which a track is active.
         smoothing_frames: How many label frames to each side are averaged before the threshold.
+        tracker: The `TrackerSettings` by which detections are joined into whole events.
         window_label_frames: How many label frames of audio the network sees at once.
         sample_rate: The rate in Hz of the waveform that the model takes.
         channels: The format that the model was trained or exported for. Audio is read in this
@@ -58,7 +61,7 @@ class ModelInfo(Settings):
     Example:
         >>> info = keras_seld.model_info("office")
         >>> info.classes[:2], info.sample_rate, info.layout.width
-        (('clearthroat', 'cough'), 24000, 99)
+        (('clearthroat', 'cough'), 24000, 132)
     """
 
     format_version: int = MODEL_FORMAT_VERSION
@@ -67,6 +70,7 @@ class ModelInfo(Settings):
     tracks: Annotated[int, Field(ge=1, le=MAX_TRACKS)]
     thresholds: tuple[Amount, ...]
     smoothing_frames: Annotated[int, Field(ge=0, le=MAX_SMOOTHING_FRAMES)] = 0
+    tracker: TrackerSettings = TrackerSettings()
     window_label_frames: Annotated[
         int, Field(ge=1, le=MAX_WINDOW_SECONDS * LABEL_FRAMES_PER_SECOND)
     ] = DEFAULT_WINDOW_LABEL_FRAMES
@@ -78,6 +82,13 @@ class ModelInfo(Settings):
     features: _StoredFeatures = DEFAULT_FEATURES.to_stored()
     parameters: int
     precision: str = "float32"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, values: Any) -> Any:
+        if isinstance(values, dict) and values.get("format_version") == 1 and "channels" in values:
+            return values | {"channels": from_format_1(values["channels"])}
+        return values
 
     @model_validator(mode="after")
     def _one_threshold_for_each_class(self) -> Self:
@@ -115,9 +126,9 @@ class ModelInfo(Settings):
         """How many samples of the model's waveform the network sees at once."""
         return self.window_label_frames * self.label_frame_samples
 
-    def warn_of_rate(self, name: object, sample_rate: int) -> None:
+    def warn_of_rate(self, name: object, microphone: Microphone, sample_rate: int) -> None:
         """Warn if audio at this rate lacks what the model's features are made of."""
-        if cause := self.microphone.rate_too_low(sample_rate, self.feature_settings.sample_rate):
+        if cause := microphone.rate_too_low(sample_rate, self.feature_settings.sample_rate):
             warn(f"{name}: {cause}, which blurs directions")
 
 

@@ -9,6 +9,8 @@ import numpy as np
 import soundfile
 
 from keras_seld import Config, Events
+from keras_seld.audio.microphones import AMBIX
+from keras_seld.features import DEFAULT_FEATURES, spectral_extractor
 
 RATE = 24_000
 CLASSES = ["low", "high"]
@@ -27,7 +29,7 @@ TINY = {
     },
     "crnn": {"filters": [4, 4, 4], "hidden_dim": 8, "dense_dim": 8},
     "equivariant": {
-        "filters": [8, 8, 8, 8],
+        "filters": [8, 8, 8],
         "hidden_dim": 16,
         "num_blocks": 1,
         "num_heads": 2,
@@ -45,6 +47,10 @@ def tiny_config(name="crnn", **changes):
     return base.updated(**changes)
 
 
+def extract_features(waveform, microphone=AMBIX, settings=DEFAULT_FEATURES):
+    return spectral_extractor(microphone, settings).extract(waveform)
+
+
 def gains(azimuth, elevation):
     """W, Y, Z, X of a plane wave, written out apart from the package's own geometry."""
     a, e = np.radians(azimuth), np.radians(elevation)
@@ -57,7 +63,7 @@ def plane_wave(azimuth, elevation, seconds=1.0, seed=0):
 
 
 def delayed_wave(sound, positions, direction):
-    """(samples, 4) at omnidirectional capsules: the nearer to the source, the earlier."""
+    """(samples, capsules) at omnidirectional capsules: the nearer to the source, the earlier."""
     seconds = (np.array(positions) - np.mean(positions, axis=0)) @ direction / 343
     shifts = np.exp(2j * np.pi * np.outer(np.fft.rfftfreq(len(sound), 1 / RATE), seconds))
     return np.fft.irfft(np.fft.rfft(sound)[:, None] * shifts, axis=0).astype(np.float32)

@@ -4,11 +4,11 @@ from functools import cache
 
 import numpy as np
 
-from keras_seld.audio.acoustics import capsule_spectra, fibonacci_sphere
+from keras_seld.audio.acoustics import capsule_spectra
 from keras_seld.audio.filters import taps_of
 from keras_seld.audio.microphones import Tetrahedral
 from keras_seld.utils.constants import SOUND_SPEED
-from keras_seld.utils.geometry import plane_wave_gains
+from keras_seld.utils.geometry import fibonacci_sphere, plane_wave_gains
 
 _EQUALIZER_SECONDS = 1 / 200  # to each side
 _MOST_BASS_GAIN = 10.0

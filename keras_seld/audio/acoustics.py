@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from typing import Protocol, TypeAlias
 
 import numpy as np
 
 from keras_seld.audio.filters import ChannelFilter, convolve_time_varying, taps_of
-from keras_seld.audio.microphones import MicArray
+from keras_seld.audio.microphones import MicArray, Microphone
 from keras_seld.utils.constants import SAMPLE_RATE, SOUND_SPEED
-from keras_seld.utils.geometry import normalize, plane_wave_gains
+from keras_seld.utils.geometry import fibonacci_sphere, normalize, plane_wave_gains
 
 _DIFFUSE_GAINS = np.array([[1], [3**-0.5], [3**-0.5], [3**-0.5]], np.float32)
 _ANGLES = 361
@@ -42,7 +42,7 @@ class MicrophoneResponse(Protocol):
         ...
 
 
-@cache
+@lru_cache(maxsize=16)
 def microphone_response(array: MicArray | None) -> MicrophoneResponse:
     """The response of an array's capsules, or for None that of ideal ambisonics."""
     return _Ambisonic() if array is None else _Capsules(array)
@@ -80,7 +80,8 @@ class _Capsules:
     def responses(self, directions: np.ndarray) -> np.ndarray:
         angles = np.arccos(np.clip(directions @ self._outwards.T, -1, 1))
         rows = np.rint(angles / np.pi * (_ANGLES - 1)).astype(int)
-        return self._table[np.arange(len(self._radii)), rows]
+        table = self._table[np.arange(len(self._radii)), rows]
+        return table * _patterns(self._array, directions)[..., None].astype(np.float32)
 
     def render(self, signal: np.ndarray, trajectory: Trajectory) -> np.ndarray:
         times = np.arange(len(signal) // _KNOT_SAMPLES + 2) * _KNOT_SAMPLES
@@ -95,21 +96,50 @@ class _Capsules:
         """(capsules, angles, taps)"""
         hertz = np.fft.rfftfreq(512, 1 / SAMPLE_RATE)
         cosines = np.cos(np.linspace(0, np.pi, _ANGLES))
-        spectra = [capsule_spectra(self._array.capsules, r, hertz, cosines) for r in self._radii]
+        spectra = [capsule_spectra(_body(self._array), r, hertz, cosines) for r in self._radii]
         return taps_of(np.array(spectra), self.reach)
 
     @cached_property
     def _diffuser(self) -> ChannelFilter:
         """The square root of the channels' covariance, at each frequency."""
         spectra = np.fft.rfft(self.responses(fibonacci_sphere(600)), 1024)
-        covariance = np.einsum("daf,dbf->fab", spectra, spectra.conj()).real / len(spectra)
+        covariance = (spectra.T @ spectra.conj().transpose(2, 0, 1)).real / len(spectra)
         powers, modes = np.linalg.eigh(covariance + _SELF_NOISE * np.eye(len(self._radii)))
         root = np.einsum("fam,fm,fbm->abf", modes, np.sqrt(powers), modes)
         return ChannelFilter(taps_of(root, 250))
 
 
+def array_spectra(array: MicArray, hertz: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """(directions, capsules, hertz): each capsule's response to plane waves."""
+    spectra = [
+        capsule_spectra(_body(array), np.linalg.norm(offset), hertz, directions @ normalize(offset))
+        for offset in array.offsets
+    ]
+    return np.stack(spectra, axis=1) * _patterns(array, directions)[..., None]
+
+
+def channel_spectra(
+    microphone: Microphone, hertz: np.ndarray, directions: np.ndarray
+) -> np.ndarray:
+    """The same for any microphone. Ambisonics is AmbiX, and alike at all frequencies."""
+    if microphone.array:
+        return array_spectra(microphone.array, hertz, directions)
+    return plane_wave_gains(directions)[..., None] * np.ones(len(hertz), complex)
+
+
+def _body(array: MicArray) -> str:
+    """What the capsules are, apart from their directivity."""
+    return "omni" if array.capsules == "cardioid" else array.capsules
+
+
+def _patterns(array: MicArray, directions: np.ndarray) -> np.ndarray:
+    """(directions, capsules): the gains of cardioids, and else ones."""
+    gains = (1 + directions @ array.facing.T) / 2
+    return gains if array.capsules == "cardioid" else np.ones_like(gains)
+
+
 def capsule_spectra(
-    capsules: str, radius: float, hertz: np.ndarray, cosines: np.ndarray
+    capsules: str, radius: float | np.floating, hertz: np.ndarray, cosines: np.ndarray
 ) -> np.ndarray:
     """(cosines, hertz): a capsule over the pressure at the centre, by the angle off its axis."""
     kr = np.maximum(2 * np.pi * hertz * radius / SOUND_SPEED, 1e-3)
@@ -123,10 +153,3 @@ def capsule_spectra(
         terms.append((2 * order + 1) * 1j ** (order - 1) * reciprocal / (order / kr - ratio))
         reciprocal, ratio = reciprocal / ratio, (2 * order + 3) / kr - 1 / ratio
     return np.polynomial.legendre.legvander(cosines, orders - 1) @ np.array(terms) / kr**2
-
-
-def fibonacci_sphere(count: int) -> np.ndarray:
-    """(count, 3): a Fibonacci spiral over the sphere."""
-    height = (2 * np.arange(count) + 1) / count - 1
-    across = np.sqrt(1 - height**2) * np.exp(1j * np.pi * (3 - 5**0.5) * np.arange(count))
-    return np.column_stack([across.real, across.imag, height])

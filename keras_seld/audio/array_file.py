@@ -1,56 +1,58 @@
-"""`array.toml`, in which a dataset states the microphone array that recorded it."""
+"""The TOML files in which a dataset, or one recording, states the array that recorded it."""
 
 import os
 from pathlib import Path
 
-import numpy as np
-
-from keras_seld.audio.microphones import ArraySetting, MicArray, Microphone, Tetrahedral
+from keras_seld.audio.channels import ArraySetting
+from keras_seld.audio.microphones import MicArray, Microphone
 from keras_seld.utils.constants import CLASSES_FILE
 from keras_seld.utils.errors import SELDError
-from keras_seld.utils.files import up_through_layout, write_text
+from keras_seld.utils.files import FOA_FOLDER, up_through_layout, write_text
 
 ARRAY_FILE = "array.toml"
 
 
+def own_array_file(recording: Path) -> Path:
+    """Where one recording states its own array, as in `take.array.toml` for `take.wav`."""
+    return recording.with_suffix(f".{ARRAY_FILE}")
+
+
+def own_array(recording: Path) -> MicArray | None:
+    """The array that a recording states for itself, if it does."""
+    path = own_array_file(recording)
+    return ArraySetting.load(path).array if path.is_file() else None
+
+
 def find_array(path: Path) -> MicArray | None:
-    """The array that a recording's or a folder's own dataset states, if it states one."""
+    """The array that a recording or its dataset states, or that a folder's dataset does.
+
+    In a dataset that has ambisonics too, the array is not that of the ambisonic tree.
+    """
     path = Path(os.path.abspath(path))  # noqa: PTH100, keeps links
+    if not path.is_dir() and (own := own_array(path)):
+        return own
     for folder in up_through_layout(path if path.is_dir() else path.parent):
         if (folder / ARRAY_FILE).is_file():
             return ArraySetting.load(folder / ARRAY_FILE).array
-        if (folder / CLASSES_FILE).is_file():
+        if (folder / CLASSES_FILE).is_file() or FOA_FOLDER.fullmatch(folder.name):
             break
     return None
 
 
 def require_array(path: Path, microphone: Microphone) -> None:
-    """Raise if a dataset states another array than a model's, or than that to convert from."""
-    stated, expected = find_array(path), microphone.array
-    if stated is None or (expected and expected.same_device(stated)):
-        return
-    if expected and not isinstance(microphone, Tetrahedral):
+    """Raise if a dataset states an array, and the microphone is another."""
+    stated = find_array(path)
+    if stated and not (microphone.array and microphone.array.same_device(stated)):
+        wanted = "that of the model or the settings" if microphone.array else "ambisonics"
         raise SELDError(
-            f"{path}: its {ARRAY_FILE} states another array than that of the model or the config"
+            f"{path}: its {ARRAY_FILE} states another array than {wanted}; give that file as "
+            "`channels`, or correct it"
         )
-    remedy = "needs a model that was trained for it"
-    if not stated.flat and stated.capsules != "omni":
-        radius = np.linalg.norm(stated.offsets, axis=1).mean()
-        remedy += (
-            ', unless it is a tetrahedron: then pass `channels="tetrahedral"` with '
-            f'`capsules="{stated.capsules}"`, `radius_metres={radius:.3f}` and its '
-            "`directions_degrees`"
-        )
-    wanted = "this tetrahedral microphone" if expected else "ambisonics"
-    raise SELDError(
-        f"{path}: by its {ARRAY_FILE} it is from a microphone array, not from {wanted}; that "
-        f"array {remedy}"
-    )
 
 
-def write_array(dataset: Path, array: MicArray) -> None:
-    """State a dataset's array. The type of features is left out: each model chooses it."""
+def write_array(path: Path, array: MicArray) -> None:
+    """State an array. The type of features is left out: each model chooses it."""
     import tomli_w  # which an install for an edge device goes without
 
-    values = array.model_dump(mode="json", exclude={"features"})
-    write_text(dataset / ARRAY_FILE, tomli_w.dumps({"array": values}))
+    values = {key: value for key, value in array.to_dict().items() if key != "features"}
+    write_text(path, tomli_w.dumps({"array": values}))

@@ -5,13 +5,14 @@ for any mix of independent sources and at any time. Cardioid A-format passes it 
 converted. Omnidirectional capsules that are close together all pick up nearly the same bass.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from keras_seld.audio.formats import option_for
 from keras_seld.audio.microphones import AMBIX, Microphone, Tetrahedral
+from keras_seld.utils.geometry import FOA_CHANNEL_COUNT
 from keras_seld.utils.parallel import single_threaded_blas
 
 _FRAME_SECONDS = 0.04
@@ -30,6 +31,7 @@ _PLAUSIBLE_DIPOLE_RATIOS = (0.35, 1.9)
 _NEAR_SOURCE_RATIO = 0.15
 _ALIKE_CORRELATION = 0.5
 _OMNI_CORRELATION = 0.8
+_DELAY_OVER_LEVEL = 1.5
 
 # A misfit is the magnitude of the logarithm of the dipoles' power over W's.
 _EXACT_MISFIT = 0.02
@@ -39,7 +41,7 @@ _LARGEST_MISFIT = np.log(10)
 _Pickup: TypeAlias = Literal["ambisonics", "cardioid", "omni"]
 
 _ANY_ORDER = '`channels="ambix"`, `channels="fuma"` or `channels="n3d"`'
-_OWN_MODEL = "needs a model that was trained for it"
+_OWN_NAME = "is named with `channels`: as a device, or as a TOML file of its positions"
 
 
 class _Fit(NamedTuple):
@@ -75,6 +77,7 @@ class ChannelStats:
             self._expected = "cardioid" if array.capsules == "cardioid" else "omni"
         self._waiting: list[np.ndarray] = []
         self._covariances = np.zeros((len(_BANDS_HZ), self._count, self._count), complex)
+        self._pair_sums = np.zeros(3)
         self._sums = np.zeros(1 + len(_Fit._fields))
         self.forget_levels()
 
@@ -112,6 +115,12 @@ class ChannelStats:
         weights = np.sqrt(powers.sum(axis=2))
         self._band_power += np.tensordot(weights, powers)
         self._covariances += np.einsum("cb,cbij->bij", 1 / (weights + 1e-30), covariances)
+        if self._count == 2:
+            level_difference = np.abs(powers[..., 0] - powers[..., 1]) / 2
+            pair = (powers.mean(axis=2), level_difference, np.abs(covariances[..., 0, 1].imag))
+            self._pair_sums += np.tensordot(pair, 1 / (weights + 1e-30))
+        if self._count != FOA_CHANNEL_COUNT:
+            return
         converted = self._to_ambix @ covariances @ self._to_ambix.T
         (ratio, in_phase), (converted_ratio, _) = map(_dipole_ratios, (covariances, converted))
         values = (np.ones_like(ratio), np.abs(ratio), np.abs(converted_ratio), ratio, in_phase)
@@ -133,15 +142,18 @@ class ChannelStats:
         """The channels that are 30 dB under the loudest, unless the sources lie in their null."""
         fit = _Fit.from_sums(self._recent_sums)
         misfits = {"ambisonics": fit.ambisonic_misfit, "cardioid": fit.cardioid_misfit}
-        if misfits.get(self._expected, np.inf) < _EXACT_MISFIT:
+        if self._count == FOA_CHANNEL_COUNT and misfits.get(self._expected, 1) < _EXACT_MISFIT:
             return []
         powers = np.array([self._power, self._band_power])
         dead = (powers < _DEAD_POWER_RATIO * powers.max(axis=1, keepdims=True)).any(axis=0)
-        return np.compress(dead, self._microphone.channel_names).tolist()
+        picks = self._microphone.array and self._microphone.pick_channels
+        return np.compress(dead, list(map(str, picks or self._microphone.channel_names))).tolist()
 
     @property
     def other_format(self) -> str | None:
         """Why this is plainly not what it is taken for, and what to do about it; or None."""
+        if self._count == 2:
+            return self._other_pair()
         if not self._sums[0]:
             return None
         pickup, own = self._pickup(), option_for(self._microphone)
@@ -204,6 +216,19 @@ class ChannelStats:
         plausible = lowest < fit.log_ratio < highest and (near_source or not equal)
         return "ambisonics" if plausible and fit.ambisonic_misfit < _ROOM_MISFIT else None
 
+    def _other_pair(self) -> str | None:
+        """Why two channels are not those of the coincident pair that they are said to be."""
+        array = self._microphone.array
+        power, level_difference, delayed = self._pair_sums
+        if array is None or array.offsets.any():
+            return None
+        if delayed <= _DELAY_OVER_LEVEL * level_difference + _EXACT_MISFIT * power:
+            return None
+        return (
+            "looks like two spaced microphones, not like coincident stereo: its channels differ "
+            f"in time and hardly in level. Such a pair {_OWN_NAME}"
+        )
+
     def _other_device(self, own: str) -> str | None:
         """Why this is not from the tetrahedral microphone that it is said to be from."""
         fit = _Fit.from_sums(self._sums)
@@ -215,7 +240,7 @@ class ChannelStats:
         if self._flat():
             return (
                 "looks like a flat array, not like a tetrahedron: its capsules tell only two "
-                f"axes. A flat array {_OWN_MODEL}, and {own} is only for a tetrahedron"
+                f"axes. A flat array {_OWN_NAME}, and {own} is only for a tetrahedron"
             )
         return None
 
@@ -246,7 +271,7 @@ def _not_ambisonics(pickup: _Pickup) -> str:
     else:
         found = "a microphone array, whose capsules pick up the same bass"
         remedy = (
-            f"A flat board or any other array {_OWN_MODEL}; only for capsules at the corners of a "
+            f"A flat board or any other array {_OWN_NAME}; only for capsules at the corners of a "
             'tetrahedron, pass `channels="tetrahedral"` with `capsules` and `radius_metres`'
         )
     return (
@@ -255,7 +280,7 @@ def _not_ambisonics(pickup: _Pickup) -> str:
     )
 
 
-@cache
+@lru_cache(maxsize=16)
 def _a_format_matrix(microphone: Microphone) -> np.ndarray:
     """What would convert the channels to AmbiX, if they were a tetrahedron's capsules."""
     device = microphone if isinstance(microphone, Tetrahedral) else Tetrahedral()

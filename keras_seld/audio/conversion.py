@@ -8,9 +8,8 @@ import soxr
 from keras_seld.audio.a_format import a_format_taps
 from keras_seld.audio.channel_stats import ChannelStats
 from keras_seld.audio.filters import ChannelFilter
-from keras_seld.audio.microphones import Ambisonics, Microphone, Tetrahedral
+from keras_seld.audio.microphones import AMBIX, Microphone, Tetrahedral
 from keras_seld.utils.errors import SELDError
-from keras_seld.utils.geometry import TO_AMBIX
 
 _LOUDEST_SAMPLE = 1e6  # floats may pass 1, but their powers must stay finite
 
@@ -35,13 +34,10 @@ class AudioConverter:
         name: str,
         routine_mask: bool = False,
     ) -> None:
-        try:
-            target.require_convertible(source)
-        except SELDError as error:
-            raise SELDError(f"{name}: {error}") from None
         self._source, self._name, self._rate = source, name, from_rate
         self._position, count = 0, source.channel_count
         self._channel_count = count
+        self._mixers: dict[int, tuple[slice | np.ndarray, np.ndarray | None]] = {}
         self.stats = ChannelStats(to_rate, source, routine_mask=routine_mask)
         self._resampler = self._encoder = None
         if from_rate != to_rate:
@@ -52,8 +48,6 @@ class AudioConverter:
 
     def convert(self, block: np.ndarray, *, last: bool = False) -> np.ndarray:
         """The next samples, from those of `to_floats`. Filters hold a little back."""
-        if isinstance(self._source, Ambisonics) and self._source.order != "ambix":
-            block = block @ TO_AMBIX[self._source.order]
         if self._resampler:
             block = self._resampler.resample_chunk(np.ascontiguousarray(block), last=last)
         self.stats.add(block, last=last)
@@ -71,7 +65,13 @@ class AudioConverter:
 
     def to_floats(self, block: np.ndarray) -> np.ndarray:
         """The microphone's channels of floats or signed integers (samples, channels), checked."""
-        block = block[:, : self._channel_count]
+        if block.shape[1] not in self._mixers:
+            self._mixers[block.shape[1]] = _mixer(self._source.mixing_matrix(block.shape[1]))
+        columns, matrix = self._mixers[block.shape[1]]
+        floats = self._checked_floats(block[:, columns])
+        return floats if matrix is None else floats @ matrix
+
+    def _checked_floats(self, block: np.ndarray) -> np.ndarray:
         start, self._position = self._position, self._position + len(block)
         if block.dtype.kind == "i":
             return np.multiply(block, -1 / np.iinfo(block.dtype).min, dtype=np.float32)
@@ -85,7 +85,20 @@ class AudioConverter:
         return block.astype(np.float32, copy=False)
 
 
-def convert(waveform: np.ndarray, source: Microphone, from_rate: int, to_rate: int) -> np.ndarray:
-    """A whole float32 waveform, in the format that features are computed from."""
-    converter = AudioConverter(source, source.network_input, from_rate, to_rate, name="the audio")
-    return converter.convert(waveform, last=True)
+def _mixer(matrix: np.ndarray) -> tuple[slice | np.ndarray, np.ndarray | None]:
+    """The columns that a mixing matrix uses, and what it does with them unless that is nothing."""
+    used = np.flatnonzero(matrix.any(axis=1))
+    columns = slice(used[0], used[-1] + 1) if (np.diff(used) == 1).all() else used
+    return columns, None if np.array_equal(matrix[used], np.eye(len(used))) else matrix[used]
+
+
+def convert(
+    waveform: np.ndarray,
+    source: Microphone,
+    from_rate: int,
+    to_rate: int,
+    target: Microphone = AMBIX,
+) -> np.ndarray:
+    """A whole float32 waveform, as `AudioConverter` gives it."""
+    converter = AudioConverter(source, target, from_rate, to_rate, name="the audio")
+    return converter.convert(converter.to_floats(waveform), last=True)

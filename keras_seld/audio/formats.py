@@ -5,12 +5,15 @@ import re
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from keras_seld.audio.microphones import AMBIX, Ambisonics, Microphone, Tetrahedral
+from keras_seld.audio.devices import DEVICES
+from keras_seld.audio.mic_setup import MicSetup
+from keras_seld.audio.microphones import AMBIX, Ambisonics, MicArray, Microphone, Tetrahedral
 from keras_seld.audio.riff import WavHeader
+from keras_seld.utils.constants import MAX_CAPSULES
 from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.geometry import FOA_CHANNEL_COUNT
 
-FormatOrigin: TypeAlias = Literal["user", "header", "suffix", "default"]
+FormatOrigin: TypeAlias = Literal["user", "array file", "header", "suffix", "default"]
 
 AMBISONIC_COUNTS = [(order + 1) ** 2 for order in range(1, 8)]
 
@@ -48,14 +51,18 @@ class AudioFormat:
 
 def resolve_format(
     name: str,
-    channel_count: int,
+    channel_count: int | None,
     *,
-    declared: Microphone | None,
+    declared: MicSetup | None,
     default: Microphone,
+    stated_array: MicArray | None = None,
     header: WavHeader | None = None,
     suffix: str = "",
 ) -> AudioFormat:
-    """The format of a file, array or stream: the user's, the header's, the suffix's or the default.
+    """The format of a file, array or stream, as a model whose own format is `default` takes it.
+
+    It is the user's, or that of an array file, the header or the suffix, or else the default.
+    `channel_count` is None where the microphone is to decide it.
 
     Raises:
         SELDError: If the header or suffix states something that cannot stand in for the default,
@@ -64,8 +71,10 @@ def resolve_format(
     header = header or WavHeader()
     notes: list[str] = []
     origin: FormatOrigin
-    if declared:
+    if isinstance(declared, Microphone):
         microphone, origin = declared, "user"
+    elif stated_array:
+        microphone, origin = _own_device(stated_array, default), "array file"
     elif stated := _stated_in(header, name):
         microphone, origin = stated, "header"
     elif suffix.lower() == ".amb":
@@ -80,14 +89,19 @@ def resolve_format(
                 f"its header says A-format: taken as cardioids {_A_FORMAT.radius_metres} m from "
                 'the centre; `channels="tetrahedral"` with `radius_metres` describes others'
             )
-    if origin in ("header", "suffix"):
+    if origin not in ("user", "default"):
         try:
-            default.network_input.require_convertible(microphone)
+            microphone = default.adapt(microphone)
         except SELDError as error:
             raise SELDError(f"{name}: its {origin} states its format, and {error}") from None
+    if declared and origin != "user":
+        microphone = microphone.with_setup(declared)
 
+    delivered = microphone.stream_channels or max(microphone.pick_channels or [0])
+    channel_count = channel_count or delivered or microphone.channel_count
     check_channel_count(name, channel_count, microphone)
-    mask = header.speaker_mask if origin == "default" else 0
+    unsure = origin == "default" and not microphone.pick_channels
+    mask = header.speaker_mask if unsure and microphone.channel_count == FOA_CHANNEL_COUNT else 0
     if mask and (mask not in _ROUTINE_MASKS or channel_count != FOA_CHANNEL_COUNT):
         raise SELDError(
             f"{name}: is surround sound by its header (speaker mask {mask:#x}), which tells no "
@@ -98,7 +112,7 @@ def resolve_format(
             "its header names four loudspeakers, but converters write that for any four "
             f"channels, so it is read as {option_for(microphone)}; pass that to confirm it"
         )
-    if channel_count != microphone.channel_count:
+    if channel_count != microphone.channel_count and not microphone.pick_channels:
         notes.append(
             f"has {channel_count} channels: taken as ambisonics of order "
             f"{math.isqrt(channel_count) - 1}, of which the first four are used"
@@ -108,16 +122,45 @@ def resolve_format(
 
 def check_channel_count(name: str, count: int, microphone: Microphone) -> None:
     """Raise unless audio with that many channels can be from the microphone."""
-    if count != microphone.channel_count and (microphone.array or count not in AMBISONIC_COUNTS):
-        wanted = "a microphone array" if microphone.array else "first-order ambisonics"
-        found = "1 channel" if count == 1 else f"{count} channels"
-        raise SELDError(f"{name}: has {found}, but {wanted} needs {microphone.channel_count}")
+    needed, picks = microphone.channel_count, microphone.pick_channels
+    found = f"{name}: has " + ("1 channel" if count == 1 else f"{count} channels")
+    if stream := microphone.stream_channels:
+        if count not in (stream, needed):
+            raise SELDError(
+                f"{found}, but the device gives {stream}, of which {needed} are its capsules; "
+                "if they are among these, name them with `pick_channels`"
+            )
+    elif picks:
+        if count < max(picks):
+            raise SELDError(f"{found}, so `pick_channels` cannot name channel {max(picks)}")
+    elif count != needed and (microphone.array or count not in AMBISONIC_COUNTS):
+        wanted = "the microphone array" if microphone.array else "first-order ambisonics"
+        raise SELDError(f"{found}, but {wanted} needs {needed}{_remedy(count, microphone)}")
 
 
 def option_for(microphone: Microphone) -> str:
     """The option that declares a format, as messages write it."""
-    name = "tetrahedral" if isinstance(microphone, Tetrahedral) else microphone.setting
-    return f'`channels="{name}"`'
+    if isinstance(microphone, Ambisonics):
+        return f'`channels="{microphone.order}"`'
+    if isinstance(microphone, Tetrahedral):
+        return '`channels="tetrahedral"`'
+    return "`channels`" if microphone.gives_ambisonic_features else '`channels="mic"`'
+
+
+def _remedy(count: int, microphone: Microphone) -> str:
+    """What a recording with another number of channels may be."""
+    if count == 1:
+        return "; one channel tells no directions"
+    remedies = ["choose some with `pick_channels`"] if count > microphone.channel_count else []
+    if microphone.gives_ambisonic_features and count <= MAX_CAPSULES:
+        known = [
+            name
+            for name, (_, device, _) in DEVICES.items()
+            if count in (device.channel_count, device.stream_channels)
+        ]
+        choices = " or ".join([*known, "a TOML file of the capsules' positions"])
+        remedies.insert(0, f"name the microphone with `channels`: {choices}")
+    return f"; {', or '.join(remedies)}" if remedies else ""
 
 
 def _stated_in(header: WavHeader, name: str) -> Microphone | None:
@@ -141,10 +184,12 @@ def _stated_in(header: WavHeader, name: str) -> Microphone | None:
     return _BY_MODE[mode[1].lower()] if mode else None
 
 
-def _own_device(a_format: Tetrahedral, default: Microphone) -> Microphone:
-    """A header does not give the radius, so it stands for a model's own device if that fits."""
+def _own_device(stated: Tetrahedral | MicArray, default: Microphone) -> Microphone:
+    """What a file states stands for a model's own device if that fits. A header gives no radius."""
     if default.array is None:
-        return a_format
+        return stated
+    if isinstance(stated, MicArray):
+        return default.with_setup(stated) if default.array.same_device(stated) else stated
     radius = float((default.array.offsets**2).sum(axis=1).mean() ** 0.5)
-    scaled = a_format.model_copy(update={"radius_metres": radius})
-    return default if default.array.same_device(scaled.array) else a_format
+    scaled = stated.model_copy(update={"radius_metres": radius})
+    return default if default.array.same_device(scaled.array) else stated

@@ -3,22 +3,27 @@
 import itertools
 from abc import abstractmethod
 from collections.abc import Mapping
-from functools import cache
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
+from functools import lru_cache
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
+from keras_seld.audio.mic_setup import MicSetup
+from keras_seld.utils.ambiguity import Ambiguity
+from keras_seld.utils.constants import MAX_CAPSULES
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.geometry import (
     SYMMETRIES,
     TO_AMBIX,
     ChannelOrder,
     channel_matrix,
+    normalize,
     plane_wave_gains,
+    rotation_about_vertical,
     to_cartesian,
+    to_polar,
 )
-from keras_seld.utils.settings import Settings
 
 _DCASE_DIRECTIONS_DEGREES = ((45, 35), (-45, -35), (135, -35), (-135, 35))
 _DCASE_RADIUS_METRES = 0.042
@@ -43,7 +48,7 @@ class ChannelSwap(NamedTuple):
     matrix: np.ndarray
 
 
-class Microphone(Settings):
+class Microphone(MicSetup):
     """The format of some audio. It is one of `Ambisonics`, `Tetrahedral` and `MicArray`.
 
     Every question about a format is put to this type: how many channels it has, which directions
@@ -55,10 +60,19 @@ class Microphone(Settings):
         (('W', 'Y', 'Z', 'X'), 16)
     """
 
+    @model_validator(mode="after")
+    def _a_pick_for_each_channel(self) -> Self:
+        if self.pick_channels is not None and len(self.pick_channels) != self.channel_count:
+            raise ValueError(
+                f"`pick_channels` names {len(self.pick_channels)} channels, but the microphone "
+                f"has {self.channel_count}"
+            )
+        return self
+
     @property
-    @abstractmethod
-    def setting(self) -> "Channels":
+    def setting(self) -> Any:
         """How the option `channels` names this format, and how files store it."""
+        return self
 
     @property
     @abstractmethod
@@ -71,11 +85,16 @@ class Microphone(Settings):
         return AMBIX
 
     @property
+    def gives_ambisonic_features(self) -> bool:
+        """Whether an ambisonic model takes its features. Else it needs a model of its own."""
+        return True
+
+    @property
     def channel_names(self) -> tuple[str, ...]:
-        """A name for each channel, once it is in AmbiX order. Capsules count from 1."""
+        """A name for each channel, once it is in AmbiX order. Capsules go by their channel."""
         if self.array is None:
             return tuple("WYZX")
-        return tuple(str(number + 1) for number in range(len(self.array.positions_metres)))
+        return tuple(map(str, range(1, len(self.array.positions_metres) + 1)))
 
     @property
     def channel_count(self) -> int:
@@ -83,9 +102,14 @@ class Microphone(Settings):
         return len(self.channel_names)
 
     @property
+    def ambiguity(self) -> Ambiguity:
+        """Which directions it cannot tell apart, as it is mounted."""
+        return Ambiguity()
+
+    @property
     def flat(self) -> bool:
-        """Whether all capsules are at one height, so that only the azimuth can be told."""
-        return False
+        """Whether all capsules are at one height, so that no elevation can be told."""
+        return self.ambiguity.horizontal
 
     @property
     def channel_swaps(self) -> list[ChannelSwap]:
@@ -100,6 +124,25 @@ class Microphone(Settings):
         """For x, y and z: 1 if the microphone can tell that part of a direction, and else 0."""
         return np.array([1, 1, not self.flat], np.float32)
 
+    def mixing_matrix(self, delivered_channels: int) -> np.ndarray:
+        """The matrix that takes samples (samples, delivered channels) to the microphone's own.
+
+        Ambisonics comes out as AmbiX, turned into the room's axes.
+        """
+        picks = np.arange(self.channel_count)
+        if self.pick_channels and delivered_channels >= max(self.pick_channels):
+            picks = np.array(self.pick_channels) - 1
+        return np.eye(delivered_channels, dtype=np.float32)[:, picks]
+
+    def delivered_channels(self, name: object) -> int:
+        """How many channels the device delivers, where no header says."""
+        if self.pick_channels and not self.stream_channels:
+            raise SELDError(
+                f"{name}: nothing tells how many channels there are to pick from; give "
+                "`stream_channels`"
+            )
+        return self.stream_channels or self.channel_count
+
     def rate_too_low(self, sample_rate: int, feature_rate: int) -> str | None:
         """Why a recording at this rate lacks what features at `feature_rate` need, or None."""
         if sample_rate >= _ENOUGH_BANDWIDTH * feature_rate:
@@ -109,26 +152,26 @@ class Microphone(Settings):
             f"{feature_rate / 2000:g} kHz that the model listens to"
         )
 
-    def require_convertible(self, source: "Microphone") -> None:
-        """Check that a model which takes this format can be given audio from `source`.
+    def adapt(self, source: "Microphone") -> "Microphone":
+        """Tell how a model that takes this format listens to audio from another.
+
+        Returns:
+            `source`; or for an array, a copy that gives the features which the model takes.
 
         Raises:
-            SELDError: If it cannot. The message says what to do instead.
+            SELDError: If the model cannot take that audio.
         """
-        if self.array is None:
-            if isinstance(source, MicArray):
-                raise SELDError(
-                    "the model takes ambisonics, not the signals of a microphone array. A flat "
-                    "board or any other array needs a model that was trained for it; only for "
-                    'capsules at the corners of a tetrahedron, pass `channels="tetrahedral"`'
-                )
-        elif source.array is None:
+        if self.gives_ambisonic_features:
+            return source.steered if isinstance(source, MicArray) else source
+        assert isinstance(self, MicArray)
+        if source.array is None:
             raise SELDError(
                 "the model takes the signals of the microphone array that it was made for, "
                 "not ambisonics"
             )
-        elif not self.array.same_device(source.array):
+        if not self.same_device(source.array):
             raise SELDError("the model was made for another microphone array")
+        return self.with_setup(source)
 
 
 class Ambisonics(Microphone):
@@ -143,32 +186,43 @@ class Ambisonics(Microphone):
         4
     """
 
+    identifying_keys = ("order",)
+
     order: ChannelOrder = "ambix"
 
     @property
-    def setting(self) -> ChannelOrder:
-        return self.order
+    def setting(self) -> Any:
+        return self if self.setup.to_dict() else self.order
 
     @property
     def array(self) -> None:
         return None
+
+    def mixing_matrix(self, delivered_channels: int) -> np.ndarray:
+        picked = super().mixing_matrix(delivered_channels)
+        return picked @ TO_AMBIX[self.order] @ channel_matrix(self.rotation).T
 
 
 AMBIX = Ambisonics()
 
 
 class MicArray(Microphone):
-    """Four microphones whose signals a model takes as they are. By default, DCASE's MIC format.
+    """From 2 to 16 capsules at known places. By default, they are DCASE's MIC format.
+
+    Passed as `channels`, it works with any ambisonic model. Passed as `array`, it must have four
+    capsules, and gives a model of its own the features that `features` names.
 
     Args:
         positions_metres: The x (front), y (left) and z (up) of each channel's capsule. Defaults
             to DCASE's tetrahedron.
         capsules: `"omni"` in free air, which is the default once positions are given;
-            `"cardioid"`, facing outwards; or omnidirectional on a `"rigid_sphere"`.
+            `"cardioid"`; or omnidirectional on a `"rigid_sphere"`.
+        directions_degrees: The azimuth and elevation that each cardioid faces. By default they
+            face outwards. With this, capsules may share one place.
         sample_rate: The device's rate in Hz. Features leave out what it cannot record. Defaults
             to 24000.
         features: What stands for directions beside the spectrograms: `"gcc_phat"`, which is the
-            default, or `"salsa_lite"`.
+            default, or `"salsa_lite"`. For an ambisonic model it becomes `"steering"`.
 
     Raises:
         ValueError: If the capsules cannot tell directions, or lie too far apart.
@@ -179,41 +233,40 @@ class MicArray(Microphone):
         True
     """
 
-    positions_metres: tuple[_Point, _Point, _Point, _Point] = _on_sphere(
-        _DCASE_DIRECTIONS_DEGREES, _DCASE_RADIUS_METRES
-    )
+    positions_metres: Annotated[
+        tuple[_Point, ...], Field(min_length=2, max_length=MAX_CAPSULES)
+    ] = _on_sphere(_DCASE_DIRECTIONS_DEGREES, _DCASE_RADIUS_METRES)
     capsules: Literal["omni", "cardioid", "rigid_sphere"] = "rigid_sphere"
+    directions_degrees: tuple[_Angles, ...] | None = None
     sample_rate: Annotated[int, Field(ge=8000, le=192_000, multiple_of=50)] = 24_000
-    features: Literal["gcc_phat", "salsa_lite"] = "gcc_phat"
+    features: Literal["gcc_phat", "salsa_lite", "steering"] = "gcc_phat"
 
     @model_validator(mode="before")
     @classmethod
     def _omni_unless_dcase(cls, values: Any) -> Any:
-        own = isinstance(values, Mapping) and "positions_metres" in values
-        return {"capsules": "omni", **values} if own else values
+        if not isinstance(values, Mapping) or "positions_metres" not in values:
+            return values
+        return {"capsules": "cardioid" if values.get("directions_degrees") else "omni", **values}
 
     @model_validator(mode="after")
     def _can_tell_directions(self) -> Self:
-        gaps = [np.linalg.norm(a - b) for a, b in itertools.combinations(self.offsets, 2)]
+        facing = self.directions_degrees
+        if facing and (self.capsules != "cardioid" or len(facing) != self.channel_count):
+            raise ValueError("directions_degrees needs cardioids, and one direction for each")
+        gaps = [np.linalg.norm(a - b) for a, b in itertools.combinations(self._points, 2)]
         if min(gaps) < _NARROWEST_METRES or max(gaps) > _WIDEST_METRES:
             raise ValueError(
                 f"the capsules lie {min(gaps):.3g} to {max(gaps):.3g} m apart, which must be "
                 f"within {_NARROWEST_METRES} and {_WIDEST_METRES}; are the positions in metres?"
             )
-        extents = np.linalg.svd(self.offsets, compute_uv=False)
-        if extents[1 if self.flat else 2] < _TOLERANCE * extents[0]:
-            raise ValueError(
-                "capsules on a line, or in a plane that is not horizontal, cannot tell a "
-                "direction from its mirror image"
-            )
         radii = np.linalg.norm(self.offsets, axis=1)
-        if self.capsules != "omni" and radii.min() < radii.max() / 2:
+        if self.capsules != "omni" and not facing and radii.min() < radii.max() / 2:
             raise ValueError(f"{self.capsules} capsules must lie around their common centre")
         return self
 
     @property
-    def setting(self) -> Literal["mic"]:
-        return "mic"
+    def setting(self) -> Any:
+        return self if self.gives_ambisonic_features or self.setup.to_dict() else "mic"
 
     @property
     def array(self) -> "MicArray":
@@ -224,27 +277,67 @@ class MicArray(Microphone):
         return self
 
     @property
-    def offsets(self) -> np.ndarray:
-        """The positions (capsules, 3), in metres from their centre."""
-        return np.array(self.positions_metres) - np.mean(self.positions_metres, axis=0)
+    def gives_ambisonic_features(self) -> bool:
+        return self.features == "steering"
 
     @property
-    def flat(self) -> bool:
-        return bool(np.ptp(self.offsets[:, 2]) <= _TOLERANCE * np.abs(self.offsets).max())
+    def steered(self) -> "MicArray":
+        """The same array, as an ambisonic model listens to it."""
+        return self if self.gives_ambisonic_features else self.updated(features="steering")
+
+    @property
+    def capsules_alone(self) -> "MicArray":
+        """The same array, in a recording that has no other channels."""
+        return (
+            self.updated(pick_channels=None, stream_channels=None) if self.pick_channels else self
+        )
+
+    @property
+    def suits_own_model(self) -> bool:
+        """Whether GCC-PHAT and SALSA-Lite are made for it: four capsules, level or in space."""
+        shape = self.ambiguity.shape
+        return self.channel_count == 4 and (shape == "none" or (shape == "plane" and self.flat))
+
+    @property
+    def offsets(self) -> np.ndarray:
+        """The positions (capsules, 3), in metres from their centre and in the room's axes."""
+        centred = np.array(self.positions_metres) - np.mean(self.positions_metres, axis=0)
+        return centred @ self.rotation.T
+
+    @property
+    def facing(self) -> np.ndarray:
+        """The unit vectors (capsules, 3) to which the capsules point, in the room's axes."""
+        if self.directions_degrees is None:
+            return normalize(self.offsets)
+        return to_cartesian(*np.transpose(self.directions_degrees)) @ self.rotation.T
+
+    @property
+    def ambiguity(self) -> Ambiguity:
+        return _ambiguity(self)
 
     def rate_too_low(self, sample_rate: int, feature_rate: int) -> str | None:
         if sample_rate >= min(self.sample_rate, feature_rate):
             return None
+        if self.gives_ambisonic_features:
+            return super().rate_too_low(sample_rate, feature_rate)
         return f"is at {sample_rate} Hz, but the array is set up for {self.sample_rate} Hz"
 
     def same_device(self, other: "MicArray") -> bool:
-        """Whether the capsules are the same, to a millimetre."""
-        near = np.allclose(self.offsets, other.offsets, atol=1e-3)
-        return near and self.capsules == other.capsules
+        """Whether the capsules are the same to a millimetre, however they are mounted."""
+        ours, theirs = (array._points @ array.rotation for array in (self, other))
+        alike = self.capsules == other.capsules and ours.shape == theirs.shape
+        return alike and np.allclose(ours, theirs, atol=1e-3)
+
+    @property
+    def _points(self) -> np.ndarray:
+        """The offsets. Where a cardioid faces counts like a small step in that direction."""
+        return self.offsets + (
+            2 * _NARROWEST_METRES * self.facing if self.directions_degrees else 0
+        )
 
 
 class Tetrahedral(Microphone):
-    """The microphone of an A-format recording, which is converted to ambisonics.
+    """The microphone of an A-format recording, for use with an ambisonic model.
 
     Args:
         directions_degrees: The azimuth and elevation of each channel's capsule. Defaults to front
@@ -252,19 +345,24 @@ class Tetrahedral(Microphone):
         radius_metres: The distance from the centre to a capsule. Defaults to DCASE's 0.042.
         capsules: Omnidirectional on a `"rigid_sphere"`, which is the default, or `"cardioid"` in
             free air, as most A-format microphones are.
+        conversion: `"steering"`, which is the default, gives features as for any other array.
+            `"matrix"` gives an AmbiX waveform first, which a model that takes waveforms needs.
 
     Raises:
         ValueError: If the directions are not near the corners of a tetrahedron.
 
     Example:
         >>> microphone = keras_seld.Tetrahedral(capsules="cardioid", radius_metres=0.015)
-        >>> microphone.network_input
-        Ambisonics(order='ambix')
+        >>> microphone.array.positions_metres[0]
+        (0.008688, 0.008688, 0.008604)
     """
+
+    identifying_keys = ("capsules",)
 
     directions_degrees: tuple[_Angles, _Angles, _Angles, _Angles] = _DCASE_DIRECTIONS_DEGREES
     radius_metres: Annotated[float, Field(ge=0.005, le=0.1)] = _DCASE_RADIUS_METRES
     capsules: Literal["rigid_sphere", "cardioid"] = "rigid_sphere"
+    conversion: Literal["steering", "matrix"] = "steering"
 
     @model_validator(mode="after")
     def _surround_the_centre(self) -> Self:
@@ -274,77 +372,43 @@ class Tetrahedral(Microphone):
 
     @property
     def gains(self) -> np.ndarray:
-        """(capsules, AmbiX channels): the AmbiX gains of each capsule's direction."""
-        return plane_wave_gains(to_cartesian(*np.transpose(self.directions_degrees)))
+        """(capsules, AmbiX channels): the AmbiX gains of each capsule's direction in the room."""
+        directions = to_cartesian(*np.transpose(self.directions_degrees))
+        return plane_wave_gains(directions @ self.rotation.T)
 
     @property
-    def setting(self) -> "Tetrahedral":
-        return self
+    def channel_names(self) -> tuple[str, ...]:
+        return tuple("1234")
+
+    @property
+    def network_input(self) -> Microphone:
+        return self.array.steered if self.conversion == "steering" else AMBIX
 
     @property
     def array(self) -> MicArray:
         positions = _on_sphere(self.directions_degrees, self.radius_metres)
-        return MicArray(positions_metres=positions, capsules=self.capsules)
+        return MicArray(positions_metres=positions, capsules=self.capsules, **self.setup.given())
 
 
-def _array_by_name(value: Any) -> Any:
-    if isinstance(value, str) and value not in ("foa", "mic"):
-        raise ValueError(f'must be "foa", "mic" or a table, not {value!r}')
-    return {"foa": None, "mic": {}}[value] if isinstance(value, str) else value
+@lru_cache(maxsize=4096)
+def _ambiguity(array: MicArray) -> Ambiguity:
+    return Ambiguity.of_points(array._points)
 
 
-def _tetrahedral_by_name(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return Tetrahedral.parse(value, origin="tetrahedral")
-    return value if value is None else as_microphone(value).setting
-
-
-Array: TypeAlias = Annotated[MicArray | None, BeforeValidator(_array_by_name)]
-"""What a model listens with: None ("foa") for ambisonics, or an array ("mic" for DCASE's)."""
-
-ArrayLike: TypeAlias = MicArray | Mapping[str, Any] | str | None
-"""An `Array`, its name, or the keys of a `MicArray`."""
-
-Channels: TypeAlias = ChannelOrder | Literal["mic", "tetrahedral"] | Tetrahedral
-"""What a recording holds: ambisonics in some order, an array's own signals, or A-format."""
-
-ChannelsSetting: TypeAlias = Annotated[Channels, BeforeValidator(_tetrahedral_by_name)]
-
-
-class ArraySetting(Settings):
-    array: Array
-
-
-def as_array(array: ArrayLike) -> MicArray | None:
-    return ArraySetting.parse({"array": array}).array
-
-
-def as_microphone(channels: Channels | Microphone, array: MicArray | None = None) -> Microphone:
-    """The microphone that a value of `channels` names. "mic" is `array`, or else DCASE's."""
-    if isinstance(channels, Microphone):
-        return channels
-    if channels == "mic":
-        return array or MicArray()
-    if channels == "tetrahedral":
-        return Tetrahedral()
-    if not isinstance(channels, str) or channels not in TO_AMBIX:
-        raise SELDError(
-            f"channels must be one of {', '.join(TO_AMBIX)}, tetrahedral or mic, not {channels!r}"
-        )
-    return Ambisonics(order=channels)
-
-
-@cache
+@lru_cache(maxsize=64)
 def _channel_swaps(array: MicArray | None) -> list[ChannelSwap]:
     if array is None:
         return [ChannelSwap(rotation, channel_matrix(rotation)) for rotation in SYMMETRIES]
-    offsets, swaps = array.offsets, []
-    for order in map(list, itertools.permutations(range(len(offsets)))):
-        left, _, right = np.linalg.svd(offsets[:, :2].T @ offsets[order, :2])
-        for up in (1,) if array.flat else (1, -1):
-            rotation = np.diag([0, 0, up]).astype(np.float32)
-            rotation[:2, :2] = left @ right
-            misfit = np.abs(offsets[order] @ rotation.T - offsets).max()
-            if misfit <= _TOLERANCE * np.abs(offsets).max():
-                swaps.append(ChannelSwap(rotation, np.eye(len(offsets), dtype=np.float32)[order]))
-    return swaps
+    points = array._points - array._points.mean(axis=0)
+    reach = np.hypot(*points.T[:2])
+    azimuths, tolerance = to_polar(points)[0], _TOLERANCE * np.abs(points).max()
+    swaps = {}
+    # A symmetry takes the outermost capsule to some capsule, with or without a mirroring.
+    for up, left, target in itertools.product((1, -1), (1, -1), azimuths):
+        turn = rotation_about_vertical(target - left * azimuths[reach.argmax()])
+        rotation = (turn * [1, left, up]).astype(np.float32)
+        misfits = np.abs(points[:, None] - points @ rotation.T).max(axis=-1)
+        order = tuple(misfits.argmin(axis=1).tolist())
+        if misfits.min(axis=1).max() <= tolerance and order not in swaps:
+            swaps[order] = ChannelSwap(rotation, np.eye(len(points), dtype=np.float32)[list(order)])
+    return [swaps[order] for order in sorted(swaps)]

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from keras_seld.audio.microphones import AMBIX, Microphone
 from keras_seld.audio.riff import CHUNK_HEAD, CONTAINERS, SampleLayout, WavHeader, is_chunk_head
 from keras_seld.audio.samples import checked_rate
 from keras_seld.utils.errors import SELDError
-from keras_seld.utils.geometry import FOA_CHANNEL_COUNT
 
 SAMPLE_TYPES = {"int16": "PCM_16", "int24": "PCM_24", "int32": "PCM_32", "float32": "FLOAT"}
 
@@ -20,7 +20,7 @@ _READ_BYTES = 2**16
 
 
 class PcmStream:
-    """Reads the header at once, if there is one. Raw samples are little-endian, four at a time.
+    """Reads the header at once, if there is one. Raw samples are little-endian.
 
     Attributes:
         header: The WAV header, which is empty for raw samples.
@@ -29,7 +29,12 @@ class PcmStream:
     """
 
     def __init__(
-        self, source: io.BufferedReader, *, sample_rate: int | None, sample_type: str | None
+        self,
+        source: io.BufferedReader,
+        microphone: Microphone = AMBIX,
+        *,
+        sample_rate: int | None,
+        sample_type: str | None,
     ) -> None:
         self._source, self._unread = source, source.read(len(CONTAINERS[0]))
         self.header = WavHeader()
@@ -54,7 +59,8 @@ class PcmStream:
             raise SELDError("the stream has no WAV header; give `sample_rate` and `sample_type`")
         else:
             rate = checked_rate(STREAM_NAME, sample_rate)
-            self._layout = SampleLayout(rate, FOA_CHANNEL_COUNT, SAMPLE_TYPES[sample_type])
+            count = microphone.delivered_channels(STREAM_NAME)
+            self._layout = SampleLayout(rate, count, SAMPLE_TYPES[sample_type])
         self.sample_rate, self.channel_count, _ = self._layout
 
     def blocks(self) -> Iterator[np.ndarray]:

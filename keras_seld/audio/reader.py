@@ -1,14 +1,17 @@
 """Recordings in files or arrays, read block by block at the rate that is asked for."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 
+from keras_seld.audio.array_file import find_array
 from keras_seld.audio.audio_file import AudioFile
 from keras_seld.audio.channel_stats import ChannelStats
 from keras_seld.audio.conversion import AudioConverter
 from keras_seld.audio.formats import FormatOrigin, resolve_format
+from keras_seld.audio.mic_setup import MicSetup
 from keras_seld.audio.microphones import AMBIX, Microphone
 from keras_seld.audio.samples import check_scale, checked_rate, count_channels
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, MAX_LABEL_FRAMES, SAMPLE_RATE
@@ -41,7 +44,7 @@ class AudioReader:
         source: Path | np.ndarray,
         *,
         sample_rate: float | None = None,
-        declared: Microphone | None = None,
+        declared: MicSetup | None = None,
         default: Microphone = AMBIX,
     ) -> None:
         self._source: AudioFile | np.ndarray
@@ -56,7 +59,13 @@ class AudioReader:
                 raise SELDError("an audio array needs its `sample_rate`")
             check_scale(self.name, source)
         self._format = resolve_format(
-            self.name, count, declared=declared, default=default, header=header, suffix=suffix
+            self.name,
+            count,
+            declared=declared,
+            default=default,
+            stated_array=find_array(source) if isinstance(source, Path) else None,
+            header=header,
+            suffix=suffix,
         )
         self.microphone, self.notes = self._format.microphone, list(self._format.notes)
         self.sample_rate, self.samples = checked_rate(self.name, sample_rate), self._source.shape[0]
@@ -67,8 +76,13 @@ class AudioReader:
 
     @property
     def format_origin(self) -> FormatOrigin:
-        """Where `microphone` comes from: "user", "header", "suffix" or "default"."""
+        """Where `microphone` comes from."""
         return self._format.origin
+
+    @property
+    def start_time(self) -> datetime | None:
+        """When it began by the recorder's clock, if its header says."""
+        return self._source.header.start_time if isinstance(self._source, AudioFile) else None
 
     @property
     def seconds(self) -> float:

@@ -4,6 +4,7 @@ import io
 import re
 import struct
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -101,6 +102,17 @@ class WavHeader:
     def tags(self) -> str:
         """The text in which field recorders describe a take."""
         return b"\n".join(self.chunks.get(n, b"") for n in (b"bext", b"iXML")).decode("latin-1")
+
+    @property
+    def start_time(self) -> datetime | None:
+        """When the recording began by the recorder's clock, if a Broadcast Wave chunk says."""
+        digits = re.fullmatch(
+            rb"(\d{4})" + 5 * rb"\D?(\d\d)", self.chunks.get(b"bext", b"")[320:338]
+        )
+        try:
+            return datetime(*map(int, digits.groups())) if digits else None  # type: ignore[arg-type]
+        except ValueError:  # a clock that was never set
+            return None
 
     @property
     def _extension(self) -> bytes:

@@ -5,6 +5,7 @@ import numbers
 import numpy as np
 
 from keras_seld.audio.formats import AMBISONIC_COUNTS
+from keras_seld.utils.constants import MAX_FILE_CHANNELS
 from keras_seld.utils.errors import SELDError, warn
 
 LOWEST_SAMPLE_RATE = 4_000
@@ -26,7 +27,7 @@ def count_channels(samples: np.ndarray) -> int:
             f"an audio array must be (samples, channels) floats or signed integers, not {found}"
         )
     count = samples.shape[1] if samples.ndim == 2 else 1
-    if len(samples) in AMBISONIC_COUNTS and count > max(AMBISONIC_COUNTS):
+    if 1 < len(samples) <= max(AMBISONIC_COUNTS) and count > MAX_FILE_CHANNELS:
         raise SELDError(f"the audio array has {count} channels; arrays are (samples, channels)")
     return count
 

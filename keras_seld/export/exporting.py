@@ -10,13 +10,14 @@ import keras
 from pydantic import Field
 
 from keras_seld.architectures import CUSTOM_ARCHITECTURE, architecture_names, get_architecture
-from keras_seld.audio.microphones import Channels, Microphone
+from keras_seld.audio.channels import Channels
+from keras_seld.audio.microphones import MicArray, Microphone
 from keras_seld.bundled.lookup import model_path
 from keras_seld.export.conversion import ExportJob, convert_model
 from keras_seld.export.destination import install, require_destination
 from keras_seld.export.sample_audio import generated_windows, recorded_windows
 from keras_seld.export.verification import ExportReport, Quantize
-from keras_seld.inference.ensemble import Ensemble
+from keras_seld.inference.ensemble import Ensemble, Listener
 from keras_seld.model_spec import ModelInfo
 from keras_seld.models.building import with_output
 from keras_seld.models.copies import with_precision
@@ -45,7 +46,7 @@ def export_model(
     calibration: PathLike | Sequence[PathLike] = (),
     window_seconds: float | None = None,
     sample_rate: int | None = None,
-    channels: Channels | Microphone | None = None,
+    channels: Channels | None = None,
     overwrite: bool = False,
 ) -> ExportReport:
     """Write a TFLite file or a SavedModel that takes the raw waveform and gives merged detections.
@@ -67,8 +68,8 @@ def export_model(
             training clips.
         sample_rate: The rate of the input in Hz, a multiple of 50 from 8000 to 192000. Resampling
             is built in. Defaults to the rate of the model's array, or else of its features.
-        channels: What the input of an ambisonic model holds: `"ambix"`, `"fuma"`, `"n3d"`,
-            `"tetrahedral"` or a `Tetrahedral`. Defaults to the format that it was trained on.
+        channels: The microphone that the input comes from, as `keras_seld.microphone` takes it.
+            Its conversion is built in. Defaults to the one that the model was trained on.
         overwrite: Whether to replace an earlier export. No other file is ever replaced. Defaults
             to `False`.
 
@@ -119,13 +120,15 @@ def export_model(
 
 
 def _plan(
-    request: _Request, channels: Channels | Microphone | None, model: keras.Model, draft: Path
+    request: _Request, channels: Channels | None, model: keras.Model, draft: Path
 ) -> ExportJob:
-    ensemble = Ensemble(model, threshold=None, smoothing_frames=None)
-    source, declared = ensemble.info, ensemble.declared(channels)
-    info = _exported_info(request, declared or source.microphone, source)
-    info.warn_of_rate("the export", info.sample_rate)
-    recorded = recorded_windows(request.calibration, info, declared=declared)
+    ensemble = Ensemble(model)
+    source, microphone = ensemble.info, ensemble.microphone(channels)
+    Listener(ensemble, microphone)  # which refuses a microphone that the network cannot take
+    microphone.delivered_channels("the export")
+    info = _exported_info(request, microphone, source)
+    info.warn_of_rate("the export", microphone, info.sample_rate)
+    recorded = recorded_windows(request.calibration, info, declared=ensemble.declared(channels))
     known = source.architecture in architecture_names()
     architecture = get_architecture(source.architecture if known else CUSTOM_ARCHITECTURE)
     return ExportJob(
@@ -144,11 +147,12 @@ def _exported_info(request: _Request, microphone: Microphone, source: ModelInfo)
     precision: str = request.quantize or "float32"
     if precision == "int8" and not request.calibration:
         precision = "int8 weights only, for want of calibration audio"
+    device = microphone if isinstance(microphone, MicArray) else source
     frames = round((request.window_seconds or 0) * LABEL_FRAMES_PER_SECOND)
     return source.model_copy(
         update={
             "window_label_frames": frames or source.window_label_frames,
-            "sample_rate": request.sample_rate or (source.array or source).sample_rate,
+            "sample_rate": request.sample_rate or device.sample_rate,
             "channels": microphone.setting,
             "precision": precision,
         }

@@ -1,47 +1,76 @@
 """The exported computation, and its SavedModel. This needs the TensorFlow backend."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from keras_seld.audio.microphones import Ambisonics, Tetrahedral
+from keras_seld.audio.microphones import Tetrahedral
 from keras_seld.export.filtering import from_a_format, resample
 from keras_seld.export.fourier import ExportedFeatures
+from keras_seld.inference.subgraph import FEATURES_TENSOR, NETWORK_TENSOR
 from keras_seld.model_spec import INFO_FILE, ModelInfo
-from keras_seld.utils.geometry import TO_AMBIX
 
 NETWORK_SCOPE, DECODING_SCOPE = "seld_network", "seld_decoding"
 
 
 class Detector(tf.Module):
-    """Waveform (1, samples, channels) to `directions`, `confidences`, `accdoa` and `distances`."""
+    """Waveform (1, samples, channels) to `directions`, `confidences`, `accdoa` and `distances`.
 
-    def __init__(self, model: keras.Model, info: ModelInfo) -> None:
+    Attributes:
+        network: For a network that takes features, the function from those to its output.
+    """
+
+    def __init__(self, model: keras.Model, info: ModelInfo, *, taps: bool = False) -> None:
+        """With `taps`, the network's input and output are given too, so that both survive."""
         super().__init__()
         microphone, settings = info.microphone, info.feature_settings
-        features = ExportedFeatures(info.array, features=settings)
+        array = info.extractor.microphone.array
+        features = ExportedFeatures(array, features=settings)
+        channels = microphone.delivered_channels("the export")
+        mixing = microphone.mixing_matrix(channels)
+
+        def network(inputs: tf.Tensor) -> tf.Tensor:
+            with tf.name_scope(NETWORK_SCOPE):
+                return model(inputs, training=False)
 
         def detect(waveform: tf.Tensor) -> dict[str, tf.Tensor]:
             with tf.name_scope("front_end"):
-                if isinstance(microphone, Ambisonics) and microphone.order != "ambix":
-                    waveform = ops.matmul(waveform, TO_AMBIX[microphone.order])
+                if not np.array_equal(mixing, np.eye(channels)):
+                    waveform = ops.matmul(waveform, mixing)
                 if info.sample_rate != settings.sample_rate:
                     waveform = resample(waveform, info.sample_rate, settings.sample_rate)
-                if isinstance(microphone, Tetrahedral):
+                if isinstance(microphone, Tetrahedral) and array is None:
                     waveform = from_a_format(waveform, microphone, settings.sample_rate)
                 inputs = features(waveform) if info.inputs == "features" else waveform
-            with tf.name_scope(NETWORK_SCOPE):
-                accdoa = model(inputs, training=False)
+            accdoa = raw = network(inputs)
             with tf.name_scope(DECODING_SCOPE):
-                merged = info.layout.detect(accdoa[0], info.thresholds, info.smoothing_frames, ops)
-                return {name: values[None] for name, values in merged.items()} | {"accdoa": accdoa}
+                if info.array and not np.allclose(microphone.rotation, info.array.rotation):
+                    accdoa = info.layout.rotate(
+                        raw, microphone.rotation @ info.array.rotation.T, ops
+                    )
+                merged = info.layout.detect(
+                    accdoa[0], info.thresholds, info.smoothing_frames, microphone.ambiguity, ops
+                )
+                outputs = {name: values[None] for name, values in merged.items()}
+            tapped = {FEATURES_TENSOR.decode(): inputs} if taps else {}
+            if taps and accdoa is not raw:
+                tapped[NETWORK_TENSOR.decode()] = raw
+            return outputs | {"accdoa": accdoa} | tapped
+
+        def traced(function: Callable[[tf.Tensor], Any], name: str, *shape: int) -> Any:
+            signature = [tf.TensorSpec((1, *shape), tf.float32, name)]
+            return tf.function(function, input_signature=signature, autograph=False)
 
         self.weights = [variable.value for variable in model.variables]
-        shape = (1, info.window_samples, microphone.channel_count)
-        signature = [tf.TensorSpec(shape, tf.float32, "waveform")]
-        self.detect = tf.function(detect, input_signature=signature, autograph=False)
+        self.detect = traced(detect, "waveform", info.window_samples, channels)
+        if info.inputs == "features" and not taps:
+            shape = features.extractor.feature_shape(info.window_label_frames)
+            self.network = traced(network, "features", *shape)
 
 
 def write_saved_model(model: keras.Model, info: ModelInfo, path: Path) -> None:

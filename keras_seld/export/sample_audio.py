@@ -8,22 +8,23 @@ import numpy as np
 import soxr
 
 from keras_seld.audio.acoustics import microphone_response, static_trajectory
-from keras_seld.audio.microphones import AMBIX, Ambisonics, Microphone
+from keras_seld.audio.mic_setup import MicSetup
+from keras_seld.audio.microphones import AMBIX, MicArray, Microphone
 from keras_seld.audio.reader import AudioReader
+from keras_seld.audio.spans import read_spans
 from keras_seld.datasets.layouts import Recording, find_audio
-from keras_seld.inference.windows import read_spans
 from keras_seld.model_spec import ModelInfo
 from keras_seld.synthesis.generated import BUILT_IN_SOUNDS
 from keras_seld.utils.constants import LABEL_FRAME_SAMPLES, LABEL_FRAMES_PER_SECOND, SAMPLE_RATE
 from keras_seld.utils.errors import SELDError
-from keras_seld.utils.geometry import FROM_AMBIX, normalize
+from keras_seld.utils.geometry import normalize
 
 _CALIBRATION_SECONDS = 300
 _FEWEST_WINDOWS = 4
 
 
 def recorded_windows(
-    places: Sequence[Path], info: ModelInfo, *, declared: Microphone | None
+    places: Sequence[Path], info: ModelInfo, *, declared: MicSetup | None
 ) -> list[np.ndarray]:
     """About five minutes of windows, spread over files and folders but not test folders."""
     if not places:
@@ -38,10 +39,13 @@ def recorded_windows(
     windows = []
     for file in files:
         audio = AudioReader(file, declared=declared, default=info.microphone)
-        try:
-            target.require_convertible(audio.microphone)
-        except SELDError as error:
-            raise SELDError(f"{audio.name}: cannot calibrate this export: {error}") from None
+        ours, theirs = target.array, audio.microphone.array
+        if not (
+            theirs and ours.same_device(theirs)
+            if ours
+            else not isinstance(audio.microphone, MicArray)
+        ):
+            raise SELDError(f"{audio.name}: cannot calibrate an export for another microphone")
         audio.check_format()
         latest = max(audio.label_frames - info.window_label_frames, 0)
         count = min(wanted // len(files), latest // info.window_label_frames + 1)
@@ -78,7 +82,6 @@ def _training_audio(place: Path, microphone: Microphone) -> list[Path]:
 
 
 def _as_input(waveform: np.ndarray, microphone: Microphone) -> np.ndarray:
-    """(1, samples, channels) in the export's own order, from AmbiX or capsules' signals."""
-    if isinstance(microphone, Ambisonics):
-        waveform = waveform @ FROM_AMBIX[microphone.order]
-    return waveform[None]
+    """(1, samples, channels) as the device delivers them, from AmbiX or capsules' signals."""
+    mixing = microphone.mixing_matrix(microphone.delivered_channels("the export"))
+    return waveform[None] @ np.linalg.pinv(mixing)

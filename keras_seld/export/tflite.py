@@ -14,6 +14,7 @@ import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 
 from keras_seld.export.graph import Detector
+from keras_seld.inference.subgraph import FEATURES_TENSOR, NETWORK_TENSOR
 from keras_seld.model_spec import INFO_FILE, ModelInfo
 from keras_seld.utils.errors import SELDError
 
@@ -27,7 +28,7 @@ def write_tflite(
     calibration: Sequence[np.ndarray],
 ) -> None:
     """Write the flatbuffer, with the model's description zipped onto its end."""
-    content = _convert(Detector(model, info))
+    content = _convert(Detector(model, info, taps=info.inputs == "features"))
     if quantize:
         from keras_seld.export.quantization import quantized_graph
 
@@ -73,11 +74,19 @@ def _tidy(graph: Any) -> None:
     for signature in graph.signatureDefs:
         for entry in (*signature.inputs, *signature.outputs):
             graph.subgraphs[signature.subgraphIndex].tensors[entry.tensorIndex].name = entry.name
+        _drop_taps(signature, graph.subgraphs[signature.subgraphIndex])
     filled = [index for index, buffer in enumerate(graph.buffers) if buffer.data is not None]
     renumbered = {old: new for new, old in enumerate(filled, 1)}
     graph.buffers = [schema.BufferT(), *(_AlignedBuffer(graph.buffers[i].data) for i in filled)]
     for user in (*(t for subgraph in graph.subgraphs for t in subgraph.tensors), *graph.metadata):
         user.buffer = renumbered.get(user.buffer, 0)
+
+
+def _drop_taps(signature: Any, subgraph: Any) -> None:
+    """The features and the network's output keep their names, but are no outputs of the graph."""
+    taps = {e.tensorIndex for e in signature.outputs if e.name in (FEATURES_TENSOR, NETWORK_TENSOR)}
+    signature.outputs = [entry for entry in signature.outputs if entry.tensorIndex not in taps]
+    subgraph.outputs = [index for index in subgraph.outputs if index not in taps]
 
 
 class _AlignedBuffer(schema.BufferT):

@@ -91,8 +91,12 @@ def verify(
         np.concatenate([output[name] for output in outputs])
         for name in ("accdoa", "directions", "confidences")
     )
-    inputs = (convert(w[0], info.microphone, info.sample_rate, network_rate) for w in windows)
-    expected = np.concatenate([source.run(waveform, [0]) for waveform in inputs])
+    microphone, own = info.microphone, source.own_microphone
+    extractor, rates = source.extractor(microphone), (info.sample_rate, network_rate)
+    waveforms = (convert(window[0], microphone, *rates, extractor.microphone) for window in windows)
+    expected = source.run(list(map(extractor.extract, waveforms)))
+    if own.array:
+        expected = info.layout.rotate(expected, microphone.rotation @ own.rotation.T)
     deviations = _deviations(accdoa, expected, info.layout)
     detections = directions * confidences[..., None]
     files = [draft] if draft.is_file() else [file for file in draft.rglob("*") if file.is_file()]
@@ -130,7 +134,9 @@ def _deviations(accdoa: np.ndarray, expected: np.ndarray, layout: AccdoaLayout) 
 
 
 def _decode(accdoa: np.ndarray, info: ModelInfo) -> np.ndarray:
-    merged = info.layout.detect(accdoa, info.thresholds, info.smoothing_frames)
+    merged = info.layout.detect(
+        accdoa, info.thresholds, info.smoothing_frames, info.microphone.ambiguity
+    )
     return merged["directions"] * merged["confidences"][..., None]
 
 

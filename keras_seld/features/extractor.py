@@ -74,6 +74,11 @@ class FeatureExtractor(ABC):
         """
 
     @property
+    def channel_swaps(self) -> list[ChannelSwap]:
+        """The swaps that `swap_channels` takes. The identity comes first."""
+        return self.microphone.channel_swaps
+
+    @property
     def steps_per_label(self) -> int:
         """How many steps along the features' first axis make a label frame."""
         return self.feature_shape(1)[0]

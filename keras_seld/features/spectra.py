@@ -12,6 +12,7 @@ NEUTRAL_DB = -50.0
 """The level that models scale to zero, and that masks fill with."""
 
 _BANDS_PER_BLOCK = 8
+_USABLE_FRACTION = 0.44  # of a sample rate; above it, every resampler filters in its own way
 
 
 @cache
@@ -25,13 +26,24 @@ def bin_frequencies(settings: FeatureSettings) -> np.ndarray:
     return np.fft.rfftfreq(settings.fft_samples, 1 / settings.sample_rate)
 
 
+def recorded_bins(settings: FeatureSettings, device_rate: int) -> np.ndarray:
+    """(FFT bins,): 1 where a device with that sample rate records the frequency, and else 0."""
+    highest = _USABLE_FRACTION * device_rate if device_rate < settings.sample_rate else np.inf
+    return (bin_frequencies(settings) <= highest).astype(np.float32)
+
+
 @cache
 def mel_bank(settings: FeatureSettings) -> np.ndarray:
-    """librosa's Slaney filters, as (FFT bins, bands)."""
-    from librosa.filters import mel  # takes a second, which running a TFLite file never spends
+    """Slaney's triangular filters as (FFT bins, bands), equal to librosa's.
 
-    bank = mel(sr=settings.sample_rate, n_fft=settings.fft_samples, n_mels=settings.mel_bands)
-    return np.ascontiguousarray(bank.T)
+    They are computed here, since importing librosa takes longer than a short prediction.
+    """
+    step = np.log(6.4) / 27  # of the logarithm of the frequency, above 15 mels or 1 kHz
+    mels = np.linspace(0, 15 + np.log(settings.sample_rate / 2000) / step, settings.mel_bands + 2)
+    edges = np.where(mels < 15, 200 / 3 * mels, 1000 * np.exp(step * (mels - 15)))
+    offsets, widths = bin_frequencies(settings)[:, None] - edges, np.diff(edges)
+    slopes = np.minimum(offsets[:, :-2] / widths[:-1], -offsets[:, 2:] / widths[1:])
+    return (slopes.clip(0).astype(np.float32) * (2 / (edges[2:] - edges[:-2]))).astype(np.float32)
 
 
 def to_mel(spectrum: Tensor, settings: FeatureSettings, ops: Ops = np) -> Tensor:

@@ -8,13 +8,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from keras_seld.audio.microphones import MicArray
 from keras_seld.features.extractor import FeatureExtractor
-from keras_seld.features.spectra import SILENCE_DB, bin_frequencies, hann_window
+from keras_seld.features.spectra import SILENCE_DB, hann_window, recorded_bins
 from keras_seld.utils.constants import FRAMES_PER_LABEL
 from keras_seld.utils.parallel import keep_freed_memory
 from keras_seld.utils.tensors import Ops, Shape, Tensor
 
 _FRAMES_PER_CHUNK = 100  # few enough for the spectra to stay in the processor's cache
-_USABLE_FRACTION = 0.44  # of a sample rate; above it, every resampler filters in its own way
 
 
 class SpectralExtractor(FeatureExtractor):
@@ -71,17 +70,16 @@ class SpectralExtractor(FeatureExtractor):
         return (label_frames and label_frames * FRAMES_PER_LABEL, self.bands, self.planes)
 
     def extract(self, waveform: np.ndarray, *, history: np.ndarray | None = None) -> np.ndarray:
-        from scipy.fft import rfft  # slow to import, like librosa
-
         keep_freed_memory()
         hop, window, before = (
             self.settings.hop_samples,
-            hann_window(self.settings),
+            # NumPy stays in float32 only if it scales the FFT, so the window undoes that.
+            hann_window(self.settings) * self.settings.fft_samples,
             self.history_samples,
         )
         frames = len(waveform) // hop
         features = np.empty((frames, self.planes, self.bands), np.float32)
-        signal = np.empty((self.level_planes, before + max(frames, 1) * hop), np.float32)
+        signal = np.empty((waveform.shape[1], before + max(frames, 1) * hop), np.float32)
         signal[:, :before] = 0 if history is None else history.T
         signal[:, before:][:, : frames * hop] = waveform[: frames * hop].T
         framed = sliding_window_view(signal, len(window), axis=1)[:, ::hop]
@@ -91,7 +89,7 @@ class SpectralExtractor(FeatureExtractor):
             some = slice(start, start + _FRAMES_PER_CHUNK)
             chunk = windowed[:, : frames - start]
             np.multiply(framed[:, some], window, chunk[..., : len(window)])
-            spectrum = rfft(chunk)[None]
+            spectrum = np.fft.rfft(chunk, norm="forward")[None]
             planes = self.compute(spectrum.real.copy(), spectrum.imag.copy())[0]
             features[some] = planes.swapaxes(0, 1)
         return features.swapaxes(1, 2)
@@ -123,12 +121,7 @@ class ArrayExtractor(SpectralExtractor):
 
     @cached_property
     def _recorded(self) -> np.ndarray:
-        """(FFT bins,): 1 where the device records that frequency, and else 0."""
-        frequencies, device_rate = bin_frequencies(self.settings), self.microphone.sample_rate
-        highest = (
-            _USABLE_FRACTION * device_rate if device_rate < self.settings.sample_rate else np.inf
-        )
-        return (frequencies <= highest).astype(np.float32)
+        return recorded_bins(self.settings, self.microphone.sample_rate)
 
     def _directions_from_leads(self, pairs: np.ndarray, metres: np.ndarray) -> np.ndarray:
         """Directions (n, 3), from how much nearer (n, pairs) the second capsule of each is."""

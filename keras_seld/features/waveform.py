@@ -16,11 +16,11 @@ class WaveformExtractor(FeatureExtractor):
     """Features are the samples, (samples, channels). Planes are (frames, channels, hop).
 
     Attributes:
-        spectral: The features of the same audio, from which directions are estimated.
+        spectral: The features of the same audio, from which training estimates directions.
     """
 
     inputs = "waveform"
-    spectral: SpectralExtractor
+    spectral: SpectralExtractor | None = None
 
     @property
     def planes(self) -> int:
@@ -51,5 +51,6 @@ class WaveformExtractor(FeatureExtractor):
         return swap.matrix @ planes
 
     def estimate_doa(self, planes: np.ndarray) -> np.ndarray:
+        assert self.spectral is not None
         spectra = (self.spectral.extract(self.to_features(some)) for some in planes)
         return self.spectral.estimate_doa(np.stack(list(map(self.spectral.to_planes, spectra))))

@@ -20,7 +20,14 @@ PARTIAL_PREFIX = ".partial-"
 LABEL_TREES = ("metadata_dev", "metadata_eval", "metadata", "labels", "annotations")
 """The names of the folders in which datasets keep their labels."""
 
-_AUDIO_TREES = ("foa_dev", "foa_eval", "foa", "mic_dev", "mic_eval", "mic", "audio")
+FOA_FOLDER = re.compile(r"foa(_dev|_eval)?", re.IGNORECASE)
+MIC_FOLDER = re.compile(r"(mic|stereo)(_dev|_eval)?", re.IGNORECASE)
+"""The trees in which DCASE's datasets keep ambisonics, and the signals of capsules."""
+
+_AUDIO_TREES = (
+    *(f"{kind}{part}" for kind in ("foa", "mic", "stereo") for part in ("_dev", "_eval", "")),
+    "audio",
+)
 _SPLIT_FOLDER = re.compile(
     r"dev-(train|val|test)(-.*)?|train(ing)?|val(id|idation)?|test(ing)?|eval(uation)?|fold\d+"
 )
@@ -50,7 +57,9 @@ def find_files(folder: Path, suffixes: Collection[str] | None = None) -> list[Pa
 def up_through_layout(folder: Path) -> Iterator[Path]:
     """An absolute folder, then those above it while their names show them to be one dataset."""
     yield folder
-    if any((folder / name).is_dir() for name in ("foa_dev", "mic_dev", "metadata_dev")):
+    if any(
+        (folder / name).is_dir() for name in ("foa_dev", "mic_dev", "stereo_dev", "metadata_dev")
+    ):
         return
     name = folder.name.lower()
     in_layout = name in LABEL_TREES + _AUDIO_TREES or _SPLIT_FOLDER.fullmatch(name)

@@ -24,10 +24,6 @@ TO_AMBIX: dict[str, np.ndarray] = {
 }
 """`waveform @ TO_AMBIX[order]` converts (samples, channels) in that order to AmbiX."""
 
-FROM_AMBIX: dict[str, np.ndarray] = {
-    order: np.linalg.inv(matrix) for order, matrix in TO_AMBIX.items()
-}
-
 SYMMETRIES: np.ndarray = np.array(
     [
         np.linalg.matrix_power([[0, -1, 0], [1, 0, 0], [0, 0, 1]], quarters) @ np.diag([1, y, z])
@@ -78,3 +74,16 @@ def channel_matrix(rotation: np.ndarray) -> np.ndarray:
     matrix = np.eye(FOA_CHANNEL_COUNT, dtype=np.float32)
     matrix[1:, 1:] = rotation[np.ix_(DIPOLE_AXES, DIPOLE_AXES)]
     return matrix
+
+
+def rotation_about_vertical(degrees: float) -> np.ndarray:
+    """The (3, 3) matrix that adds so many degrees to an azimuth."""
+    cos, sin, _ = to_cartesian(degrees, 0)
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+
+
+def fibonacci_sphere(count: int) -> np.ndarray:
+    """(count, 3): a Fibonacci spiral over the sphere."""
+    height = (2 * np.arange(count) + 1) / count - 1
+    across = np.sqrt(1 - height**2) * np.exp(1j * np.pi * (3 - 5**0.5) * np.arange(count))
+    return np.column_stack([across.real, across.imag, height])

@@ -16,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.files import refuse_to_replace
@@ -24,6 +25,8 @@ RECORD_FOLDER = ".keras-seld"
 
 _ABANDONED_SECONDS = 3600
 _ANY_CONTENT = "any"
+
+_Entry: TypeAlias = str | dict[str, Any] | None
 
 
 class OutputFolder:
@@ -49,7 +52,7 @@ class OutputFolder:
         checksums = self._checksums.get(self._name(path), ())
         if not checksums or path.is_symlink() or not path.is_file():
             return False
-        return _ANY_CONTENT in checksums or _checksum(path) in checksums
+        return _ANY_CONTENT in checksums or file_checksum(path) in checksums
 
     def records(self, path: Path) -> bool:
         """Whether this command ever wrote the file, even if it has been changed since."""
@@ -105,7 +108,7 @@ class OutputFolder:
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
             self.require_free([path], overwrite=True)
-            self._record({path: _checksum(draft)})
+            self._record({path: file_checksum(draft)})
             _move(draft, path)
 
     def write_text(self, path: Path, text: str) -> None:
@@ -124,13 +127,17 @@ class OutputFolder:
             yield draft
             drafts = self._destinations(draft)
             self.require_free(drafts, overwrite=True)
-            self._record({path: _checksum(file) for path, file in drafts.items()})
+            self._record({path: file_checksum(file) for path, file in drafts.items()})
             stale = [path for path in self.files() if path not in drafts]
             draft.rename(self._home / "finished")
         try:
             self.remove(stale)
         finally:
             self._install_finished_tree()
+
+    def remark(self, path: Path, values: Mapping[str, Any]) -> None:
+        """Keep some values with a file, in `remarks`, until it is written anew or removed."""
+        self._record({path: dict(values)})
 
     def claim(self, paths: Iterable[Path]) -> None:
         """Record files as this command's, whatever they hold: those that a library writes."""
@@ -139,7 +146,7 @@ class OutputFolder:
 
     def adopt(self, paths: Iterable[Path]) -> None:
         """Record files as this command's as they are now: those whose record is missing."""
-        self._record({path: _checksum(path) for path in paths if path.is_file()})
+        self._record({path: file_checksum(path) for path in paths if path.is_file()})
 
     def remove(self, paths: Iterable[Path]) -> None:
         """Delete those of the files that this command owns, and the folders that this empties."""
@@ -156,20 +163,25 @@ class OutputFolder:
 
     def _read_record(self) -> None:
         self._checksums: dict[str, set[str]] = defaultdict(set)
+        self.remarks: dict[Path, dict[str, Any]] = {}
         for record in filter(Path.is_file, (home / "files.jsonl" for home in self._homes)):
             for line in record.read_bytes().splitlines():
                 with suppress(ValueError, TypeError):  # a line that a kill or a full disk cut off
                     self._note(*json.loads(line))
 
-    def _note(self, command: str, name: str, checksum: str | None) -> None:
+    def _note(self, command: str, name: str, checksum: _Entry) -> None:
         if command != self.command or Path(name).anchor or ".." in Path(name).parts:
             return
+        if isinstance(checksum, dict):
+            self.remarks[self.path / name] = checksum
+            return
+        self.remarks.pop(self.path / name, None)
         if checksum is None:
             self._checksums.pop(name, None)
         else:
             self._checksums[name].add(checksum)
 
-    def _record(self, checksums: Mapping[Path, str | None]) -> None:
+    def _record(self, checksums: Mapping[Path, _Entry]) -> None:
         """A checksum of None says that the file was removed."""
         entries = [(self.command, self._name(path), value) for path, value in checksums.items()]
         if not entries:
@@ -212,14 +224,24 @@ class OutputFolder:
 
 def written_by(command: str, paths: Collection[Path]) -> set[Path]:
     """Those of the files that a command wrote, by the record of any folder above them."""
+    return {path for path, place, folder in _folders_above(command, paths) if folder.owns(place)}
+
+
+def remarks_on(command: str, paths: Collection[Path]) -> dict[Path, dict[str, Any]]:
+    """What a command has remarked on those of the files that it wrote."""
+    above = _folders_above(command, paths)
+    return {path: folder.remarks[place] for path, place, folder in above if place in folder.remarks}
+
+
+def _folders_above(
+    command: str, paths: Collection[Path]
+) -> Iterator[tuple[Path, Path, OutputFolder]]:
+    """Each file, its real place, and an output folder that it lies in."""
     places = {path: path.resolve() for path in paths}
     above = {parent for place in places.values() for parent in place.parents}
     folders = {parent: OutputFolder(parent, command) for parent in above if _has_record(parent)}
-    return {
-        path
-        for path, place in places.items()
-        if any(folders[parent].owns(place) for parent in place.parents if parent in folders)
-    }
+    for path, place in places.items():
+        yield from ((path, place, folders[parent]) for parent in place.parents if parent in folders)
 
 
 def folder_beside(folder: Path) -> Path:
@@ -232,7 +254,8 @@ def _has_record(folder: Path) -> bool:
     return (folder / RECORD_FOLDER).is_dir() or folder_beside(folder).is_dir()
 
 
-def _checksum(path: Path) -> str:
+def file_checksum(path: Path) -> str:
+    """The size and the CRC of a file."""
     crc = 0
     with path.open("rb") as file:
         while block := file.read(1 << 20):

@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -17,8 +17,14 @@ Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Settings(BaseModel):
-    """A group of settings, in which an unknown key is an error."""
+    """A group of settings, in which an unknown key is an error.
 
+    Attributes:
+        identifying_keys: The keys by which a table is known to be of this class. They are never
+            left out for being defaults.
+    """
+
+    identifying_keys: ClassVar[tuple[str, ...]] = ()
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
@@ -40,11 +46,8 @@ class Settings(BaseModel):
     @classmethod
     def load(cls, path: str | PathLike[str] | None = None, **changes: Any) -> Self:
         """Read a TOML file, if one is named, with the given values on top."""
-        try:
-            values = tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
-        except (OSError, ValueError) as error:
-            raise SELDError(f"{path}: {getattr(error, 'strerror', error)}") from None
-        return cls.parse(cls._changed(values, given_values(changes)), origin=path or "settings")
+        values = cls._changed(read_toml(path), given_values(changes))
+        return cls.parse(values, origin=path or "settings")
 
     def updated(self, **changes: Any) -> Self:
         """A copy with changes, such as `updated(seed=1, training={"epochs": 5})`."""
@@ -100,12 +103,20 @@ class Range(Settings):
         return all(isinstance(value, int) for value in (self.min, self.max, self.step or 1))
 
 
+def read_toml(path: str | PathLike[str] | None) -> dict[str, Any]:
+    """The values in a TOML file, if one is named."""
+    try:
+        return tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
+    except (OSError, ValueError) as error:
+        raise SELDError(f"{path}: {getattr(error, 'strerror', error)}") from None
+
+
 def given_values(values: Mapping[str, Any]) -> dict[str, Any]:
     """A deep copy in plain dicts, in which groups of settings hold only what was set in them."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, Settings):
-            keys = value.model_fields_set | ({"name"} & type(value).model_fields.keys())
+            keys = value.model_fields_set.union(value.identifying_keys)
             value = {key: getattr(value, key) for key in keys}
         return given_values(value) if isinstance(value, Mapping) else value
 

@@ -89,12 +89,16 @@ class Table:
             blank = np.array([not cell for cell in self.texts(-1)])
             self.require(blank, -1, "more cells than the header has, the last being '{}'")
 
+    def rows(self, kept: Sequence[int]) -> "Table":
+        """A table of some of the rows."""
+        columns = [[column[row] for row in kept] for column in map(self.texts, range(self.width))]
+        return Table(self.path, self.header, columns, [self.lines[row] for row in kept])
+
     def texts(self, column: int) -> list[str]:
         """A column of text, without the apostrophes that `format_rows` adds."""
         if isinstance(cells := self._columns[column], np.ndarray):
             return [f"{value:.15g}" for value in cells]
-        cells = [cell.strip() for cell in cells]
-        return [c[1:] if c[:1] == "'" and c[1:].startswith(_FORMULA_STARTS) else c for c in cells]
+        return [as_written(cell.strip()) for cell in cells]
 
     def is_numeric(self, column: int) -> bool:
         """Whether each cell of a column is a number."""
@@ -118,6 +122,11 @@ class Table:
         if column not in self._floats:
             self._floats[column] = _to_floats(list(self._columns[column]))
         return self._floats[column]
+
+
+def as_written(cell: str) -> str:
+    """A cell without the apostrophe that `format_rows` may have put before it."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
 def is_number(cell: str) -> bool:
@@ -231,10 +240,10 @@ def _filled(row: Sequence[str]) -> list[str]:
     return [cell for cell in row if cell.strip()]
 
 
-def format_rows(rows: Iterable[Iterable[object]]) -> str:
+def format_rows(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
     """CSV text in which a spreadsheet finds no formula: such cells get a leading apostrophe."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(
         [f"'{c}" if isinstance(c, str) and c.startswith(_FORMULA_STARTS) else c for c in row]
         for row in rows
     )

@@ -7,14 +7,14 @@ from scipy.special import eval_legendre, spherical_jn, spherical_yn
 from keras_seld import Ambisonics, Config, MicArray, SELDError, Tetrahedral
 from keras_seld.audio.acoustics import microphone_response, static_trajectory
 from keras_seld.audio.conversion import AudioConverter, convert
-from keras_seld.features import extract_features, spectral_extractor
+from keras_seld.features import spectral_extractor
 from keras_seld.synthesis import SceneSettings
 from keras_seld.synthesis.shoebox import Shoebox
 from keras_seld.synthesis.sounds import Sound
 from keras_seld.training.pipeline import augment
 from keras_seld.training.pipeline.clips import SpectralClip
 from keras_seld.utils.geometry import angle_degrees, normalize, to_cartesian
-from tests.support import RATE, SQUARE, delayed_wave
+from tests.support import RATE, SQUARE, delayed_wave, extract_features
 
 FOA = spectral_extractor()
 NOISE = np.random.default_rng(0).standard_normal(RATE, np.float32)

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_seld import Config, FeatureSettings, MicArray, SELDError
-from keras_seld.features import extract_features, spectral_extractor
-from tests.support import RATE, scene
+from keras_seld.features import spectral_extractor
+from tests.support import RATE, extract_features, scene
 
 
 def test_features_agree_with_librosa():

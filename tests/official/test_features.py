@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from keras_seld.features import extract_features
+from tests.support import extract_features
 
 
 def read(fixtures, name):
