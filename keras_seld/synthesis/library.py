@@ -25,12 +25,16 @@ class SplitClips:
 
     Attributes:
         speech_index: The class that gets generated speech too, if any.
+        other_index: The class that gets generated sounds of every kind too, if any.
+        weights: For each class, how often it is drawn.
     """
 
     classes: Sequence[Sequence[ClipFile]]
     interferers: Sequence[ClipFile]
     noises: Sequence[NoiseFile]
     speech_index: int | None
+    other_index: int | None
+    weights: np.ndarray
 
     @property
     def paths(self) -> list[Path]:
@@ -70,13 +74,18 @@ def read_library(
     """Find what is usable in the folders that `synthesize` is given, and divide it."""
     pools, loose = _class_pools(Path(sounds))
     classes = class_names([pool.folder.name.strip() for pool in pools])
-    speech_index = _speech_index(settings.speech_class, classes)
-    measured, misfit_rooms = read_rooms(Path(rooms), settings.microphone) if rooms else ([], [])
+    speech_index = _class_index("speech_class is", settings.speech_class, classes)
+    other_index = _class_index("other_class is", settings.other_class, classes)
+    weights = np.ones(len(classes))
+    for name, weight in settings.class_weights.items():
+        weights[_class_index("class_weights has", name or " ", classes)] = weight
+    microphone = settings.recording_microphone
+    measured, misfit_rooms = read_rooms(Path(rooms), microphone) if rooms else ([], [])
 
     pools += [_pool_in(interferers), _pool_in(noise)]
     clips, unusable = scan_clips([p for pool in pools for p in pool.paths], settings.sample_rate)
     pools = [pool.only(clips) for pool in pools]
-    noises, misfit_noises = read_noises([clips[p] for p in pools[-1].paths], settings.microphone)
+    noises, misfit_noises = read_noises([clips[p] for p in pools[-1].paths], microphone)
     pools[-1] = pools[-1].only(noises)
     skipped = [*misfit_rooms, *unusable, *misfit_noises]
     skipped += [f"{path}: not in the folder of a class" for path in loose]
@@ -92,6 +101,8 @@ def read_library(
             [clips[path] for path in interferer_parts[split]],
             [noises[path] for path in noise_parts[split]],
             speech_index,
+            other_index,
+            weights,
         )
         for split in fractions
         if any(parts[split] for parts in class_parts)
@@ -124,14 +135,13 @@ def _pool_in(folder: PathLike | None) -> _Pool:
     return _Pool(Path(folder), find_files(Path(folder)))
 
 
-def _speech_index(name: str | None, classes: Sequence[str]) -> int | None:
+def _class_index(setting: str, name: str | None, classes: Sequence[str]) -> int | None:
     if not name:
         return None
     keys = list(map(class_key, classes))
     if class_key(name) not in keys:
         raise SELDError(
-            f"speech_class is {name!r}, but only these have a folder of clips: "
-            f"{listed(classes, most=15)}"
+            f"{setting} {name!r}, but only these have a folder of clips: {listed(classes, most=15)}"
         )
     return keys.index(class_key(name))
 

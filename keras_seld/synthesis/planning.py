@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from keras_seld.audio.microphones import Tetrahedral
+import numpy as np
+
+from keras_seld.audio.devices import STEREO
+from keras_seld.audio.microphones import MicArray, Tetrahedral
 from keras_seld.datasets.layouts import Split
+from keras_seld.synthesis.hardware import random_array
 from keras_seld.synthesis.library import Library
 from keras_seld.synthesis.rooms import Room
 from keras_seld.synthesis.settings import SceneSettings
@@ -16,6 +20,7 @@ from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 A_FORMAT = Tetrahedral()
 """The microphone of the scenes that `a_format_share` selects."""
 
+_ONE_MICROPHONE = {"channels": None, "a_format_share": 0, "random_array_share": 0}
 _FOLDS: dict[Split, int] = {"train": 1, "validation": 5, "test": 6}
 _FOLDERS: dict[Split, str] = {"train": "dev-train", "validation": "dev-val", "test": "dev-test"}
 
@@ -26,7 +31,8 @@ class ScenePlan:
 
     Attributes:
         number: Its position in its split.
-        room: Makes its room.
+        room: Makes its room, for the array as it was built.
+        imperfect: Whether its microphone has errors.
         a_format: Whether it is rendered for `A_FORMAT`, and then converted to ambisonics.
         settings: What it is rendered with.
     """
@@ -34,9 +40,10 @@ class ScenePlan:
     split: Split
     number: int
     room_number: int
-    room: Callable[[], Room]
+    room: Callable[[MicArray | None], Room]
     label_frames: int
     a_format: bool
+    imperfect: bool
     settings: SceneSettings
 
     @property
@@ -46,8 +53,10 @@ class ScenePlan:
     @property
     def audio(self) -> Path:
         """The path of the recording within the dataset."""
-        tree = "mic_dev" if self.settings.array and not self.a_format else "foa_dev"
-        return self._path(tree, ".wav")
+        array = None if self.a_format else self.settings.rendered_array
+        tree = "foa" if array is None else "stereo" if array.same_device(STEREO) else "mic"
+        own = array and self.settings.array
+        return self._path("mic_dev" if own else f"{tree}_dev", ".wav")
 
     @property
     def labels(self) -> Path:
@@ -68,18 +77,29 @@ def plan_scenes(settings: SceneSettings, library: Library) -> list[ScenePlan]:
         seconds = round(60 * settings.duration_minutes * fraction / sum(fractions.values()))
         frames = max(seconds, 1) * LABEL_FRAMES_PER_SECOND
         for number, start in enumerate(range(0, frames, longest)):
-            a_format = _is_selected(number, settings.a_format_share)
-            own = settings.updated(array=A_FORMAT.array, a_format_share=0) if a_format else settings
+            rng = np.random.default_rng([settings.seed, _FOLDS[split], number, 3])
+            a_format, own = _is_selected(number, settings.a_format_share), settings
+            drawn = rng.random() * (1 - settings.a_format_share) < settings.random_array_share
+            if a_format or drawn:
+                array = A_FORMAT.array if a_format else random_array(rng)
+                own = settings.updated(array=array, **_ONE_MICROPHONE)
+            imperfect = rng.random() < settings.imperfect_share
             if measured := library.rooms.get(split):
                 index = number % len(measured)
-                room: Callable[[], Room] = partial(measured.__getitem__, index)
+                room: Callable[[MicArray | None], Room] = partial(_measured, measured[index])
             else:
                 index = number // settings.scenes_per_room
-                room = partial(Shoebox, (settings.seed, _FOLDS[split], index), own)
-            length = min(longest, frames - start)
-            scenes.append(ScenePlan(split, number, first_room + index, room, length, a_format, own))
+                room = partial(Shoebox, (settings.seed, _FOLDS[split], index), own, imperfect)
+            length, faulty = min(longest, frames - start), imperfect or (drawn and not a_format)
+            scenes.append(
+                ScenePlan(split, number, first_room + index, room, length, a_format, faulty, own)
+            )
         first_room = max(scene.room_number for scene in scenes) + 1
     return scenes
+
+
+def _measured(room: Room, _: MicArray | None) -> Room:
+    return room
 
 
 def _is_selected(number: int, fraction: float) -> bool:

@@ -69,7 +69,8 @@ class Responses:
 
     def estimate_doa(self, microphone: Microphone) -> np.ndarray:
         """Unit vectors (probed, 3) towards the direct sound of each of the `probed` responses."""
-        extractor = spectral_extractor(microphone)
+        array = microphone.array
+        extractor = spectral_extractor(array.steered if array else microphone)
         signals = (_excited(self.prepared(index)[:, :_DIRECT_SAMPLES]) for index in self.probed)
         planes = [extractor.to_planes(extractor.extract(signal)) for signal in signals]
         return normalize(extractor.estimate_doa(np.stack(planes)))

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 import scipy.io
 
+from keras_seld.audio.array_file import require_array
 from keras_seld.audio.microphones import AMBIX, MicArray, Microphone
 from keras_seld.audio.reader import AudioReader
 from keras_seld.labels.classes import class_key
@@ -56,7 +57,7 @@ def read_rooms(path: Path, microphone: Microphone = AMBIX) -> tuple[list[Measure
     if skipped and not rooms:
         raise SELDError(
             f"{listed(skipped, most=3)}; give rooms in the format of the scenes, or choose that "
-            "with `array`"
+            "with `channels`"
         )
     if not rooms:
         raise SELDError(
@@ -131,6 +132,7 @@ def _read_list(path: Path, microphone: Microphone) -> list[Measurements]:
     for row, name in enumerate(table.texts(columns["file"])):
         try:
             readers.append(AudioReader(path.parent / name.replace("\\", "/"), default=microphone))
+            require_array(Path(readers[-1].name), microphone)
         except SELDError as error:
             table.fail(row, str(error))
 

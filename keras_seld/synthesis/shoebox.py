@@ -10,27 +10,38 @@ from scipy.signal import lfilter
 
 from keras_seld.audio.acoustics import microphone_response
 from keras_seld.audio.filters import convolve_time_varying
+from keras_seld.audio.microphones import MicArray
 from keras_seld.synthesis.rooms import Rendering
 from keras_seld.synthesis.settings import SceneSettings
 from keras_seld.synthesis.sounds import Sound
 from keras_seld.utils.constants import LABEL_FRAME_SAMPLES, SAMPLE_RATE, SOUND_SPEED
-from keras_seld.utils.geometry import to_cartesian
+from keras_seld.utils.geometry import normalize, rotation_about_vertical, to_cartesian
 
 _EARLY_SAMPLES = round(0.05 * SAMPLE_RATE)
 _IMAGE_ORDER = 8
 _WALL_MARGIN_METRES = 0.25
-_DISTANCE_METRES = (0.6, 4.0)
 _TAIL_BANDS_HZ = np.array([125, 500, 2000, 5000, 12000])
 _TAILS = 4
+_MOST_DULLNESS = 0.6  # the pole of the filter on the direct sound of a source that faces away
 
 
 class Shoebox:
-    """A random box with a microphone in it, which faces in any direction."""
+    """A random box with a microphone in it, which faces in any direction.
 
-    def __init__(self, seed: tuple[int, ...], settings: SceneSettings) -> None:
+    In a `furnished` one, nearby objects add reflections, and sources may face away.
+    """
+
+    def __init__(
+        self,
+        seed: tuple[int, ...],
+        settings: SceneSettings,
+        furnished: bool = False,
+        array: MicArray | None = None,
+    ) -> None:
         rng = np.random.default_rng(seed)
         self._seed, self._settings = seed, settings
-        self._response = microphone_response(settings.array)
+        self._response = microphone_response(array or settings.rendered_array)
+        self._furnished = furnished
         self._channel_count = settings.microphone.channel_count
         self._size = rng.uniform([3.5, 3, 2.4], [13, 10, 4.5])
         self._position = np.append(rng.uniform(0.3, 0.7, 2) * self._size[:2], rng.uniform(1, 1.7))
@@ -64,18 +75,36 @@ class Shoebox:
         in_room = trajectory(times, self._facing_degrees)
         room_left = np.where(in_room > 0, self._size - self._position, self._position)
         reach = ((room_left - _WALL_MARGIN_METRES) / np.maximum(np.abs(in_room), 1e-9)).min()
-        distance = rng.uniform(*np.minimum(_DISTANCE_METRES, reach))
+        distance = rng.uniform(*np.minimum(self._settings.distance_metres, reach))
         noises = self._tails[rng.integers(_TAILS)] * rng.choice([-1, 1], (self._channel_count, 1))
         tail = self._response.diffuse(noises) * distance
         tail *= 10 ** (-3 * distance / SOUND_SPEED / self._rt60)
         responses = np.repeat(tail[None].astype(np.float32), count, axis=0)
         early = self._early_reflections(in_room * distance)
         responses[..., : early.shape[-1]] += early
+        direct = sound.samples
+        if self._furnished:
+            self._add_furniture(responses, trajectory(times[:1])[0], rng)
+            dullness = rng.uniform(0, _MOST_DULLNESS) * rng.random()
+            direct = lfilter([1 - dullness], [1, -dullness], direct)
 
         audio = convolve_time_varying(sound.samples, responses, times)
-        audio[:, :samples] += self._response.render(sound.samples, trajectory)
+        audio[:, :samples] += self._response.render(direct, trajectory)
         directions = trajectory((np.arange(frames) + 0.5) * LABEL_FRAME_SAMPLES)
         return Rendering(audio, directions, np.full(frames, distance))
+
+    def _add_furniture(self, responses: np.ndarray, direction: np.ndarray, rng: Generator) -> None:
+        """Add the reflection off a table under the microphone, and a few off other objects."""
+        count, reach = rng.integers(2, 9), self._response.reach
+        directions = normalize(rng.standard_normal((count, 3)) * [1, 1, 0.4])
+        delays, gains = rng.integers(24, 400, count), rng.uniform(-0.3, 0.3, count)
+        if direction[2] > 0 and rng.random() < 0.4:
+            directions[0], gains[0] = direction * [1, 1, -1], rng.uniform(0.2, 0.7)
+            delays[0] = 2 * rng.uniform(0.1, 0.5) * direction[2] / SOUND_SPEED * SAMPLE_RATE
+        reflections = self._response.responses(directions) * gains[:, None, None]
+        for delay, taps in zip(delays, reflections, strict=True):
+            kept = taps[:, max(reach - delay, 0) :]
+            responses[..., max(delay - reach, 0) :][..., : kept.shape[1]] += kept
 
     def _early_reflections(self, offsets: np.ndarray) -> np.ndarray:
         """(sources, channels, samples), for a direct sound (left out) at time 0 and gain 1."""
@@ -89,8 +118,7 @@ class Shoebox:
             room.add_source(self._position + offset)
         room.add_microphone(self._position)
         room.image_source_model()
-        cos, sin, _ = to_cartesian(self._facing_degrees, 0)
-        to_microphone_axes = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+        to_microphone_axes = rotation_about_vertical(self._facing_degrees)
         reach = self._response.reach
         responses = np.zeros((len(offsets), self._channel_count, _EARLY_SAMPLES + 2 * reach))
         for response, source, offset in zip(responses, room.sources, offsets, strict=True):

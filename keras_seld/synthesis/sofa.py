@@ -137,7 +137,7 @@ def _best_reading(
     if len(readings) == 1:
         return readings[0]
     estimated = responses.estimate_doa(microphone)
-    told = normalize(np.array(readings)[:, responses.probed] * microphone.told_axes)
+    told = microphone.ambiguity.fold(normalize(np.array(readings)[:, responses.probed]))
     errors = np.median(angle_degrees(told, estimated), axis=1)
     if errors.min() > _WORST_FIT_DEGREES:
         raise SELDError(

@@ -15,7 +15,7 @@ from scipy.fft import irfft, next_fast_len, rfft, rfftfreq
 from scipy.ndimage import binary_closing
 
 from keras_seld.audio.microphones import Microphone
-from keras_seld.utils.constants import LABEL_FRAME_SAMPLES, SAMPLE_RATE
+from keras_seld.utils.constants import LABEL_FRAME_SAMPLES, LABEL_FRAMES_PER_SECOND, SAMPLE_RATE
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.parallel import map_in_threads
 
@@ -24,6 +24,9 @@ _RANGE_DB = 50
 _SHORTEST_PAUSE_STEPS = 25
 _LONGEST_EVENT_STEPS = 10 * _STEPS_PER_SECOND
 _FADE_SAMPLES = 48
+_WIDE_BAND_HZ = 7400  # where clips that were recorded at 16 kHz begin to fall off
+_NO_TREBLE = 1e-3
+_LEAST_KEPT = 0.2
 _PASSBAND = 0.48  # of a sample rate; resampling to it removes what lies above
 _LEAST_IN_BAND = 0.01  # of the power; the edges of a sound above the passband leave less in it
 
@@ -62,6 +65,32 @@ class Sound:
         return Sound.of(
             irfft(rfft(self.samples, size) * gains, size)[: len(self.samples)], self.active
         )
+
+    def with_random_bandwidth(self, rng: Generator, narrow_share: float) -> "Sound":
+        """Cut the treble off, or make some up, so that the bandwidth says nothing of the class."""
+        size = next_fast_len(len(self.samples) + LABEL_FRAME_SAMPLES, real=True)
+        spectrum, hertz = rfft(self.samples, size), rfftfreq(size, 1 / SAMPLE_RATE)
+        power, edge = np.abs(spectrum) ** 2, np.searchsorted(hertz, _WIDE_BAND_HZ)
+        if rng.random() < narrow_share:
+            spectrum[hertz > rng.choice([4000, rng.uniform(4000, 8000), 7600])] = 0
+            if power[spectrum != 0].sum() < _LEAST_KEPT * power.sum():
+                return self
+        elif power[hertz > 9500].sum() < _NO_TREBLE * power[edge // 2 : edge].sum():
+            above = len(spectrum) - edge  # the band below is repeated, and falls further
+            slope = np.linspace(rng.uniform(-14, -2), rng.uniform(-30, -8), above)
+            shifted = np.resize(spectrum[edge - above // 2 : edge], above)
+            spectrum[edge:] += shifted * 10 ** (slope / 20)
+        else:
+            return self
+        return Sound.of(irfft(spectrum, size)[: len(self.samples)], self.active)
+
+    def followed_by(self, other: "Sound", pause_frames: int, gain_db: float) -> "Sound":
+        """This sound, a pause, and another. A short pause counts as part of the event."""
+        frames = len(self.active) + pause_frames
+        first = np.pad(self.samples, (0, frames * LABEL_FRAME_SAMPLES - len(self.samples)))
+        short = pause_frames * _STEPS_PER_SECOND < _SHORTEST_PAUSE_STEPS * LABEL_FRAMES_PER_SECOND
+        active = np.concatenate([self.active, np.full(pause_frames, short), other.active])
+        return Sound.of(np.concatenate([first, other.samples * 10 ** (gain_db / 20)]), active)
 
 
 @dataclass(frozen=True)
@@ -105,11 +134,16 @@ class ClipFile:
         return Sound.of(samples, active)
 
 
-def write_wav(path: Path, samples: np.ndarray, sample_rate: int) -> None:
-    """Write a file of 16-bit samples."""
+def encode_wav(samples: np.ndarray, sample_rate: int) -> bytes:
+    """A WAV file of 16-bit samples."""
     encoded = io.BytesIO()
     soundfile.write(encoded, samples, sample_rate, format="WAV")
-    path.write_bytes(encoded.getbuffer())
+    return encoded.getvalue()
+
+
+def write_wav(path: Path, samples: np.ndarray, sample_rate: int) -> None:
+    """Write a file of 16-bit samples."""
+    path.write_bytes(encode_wav(samples, sample_rate))
 
 
 def scan_clips(

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import soxr
 
-from keras_seld.audio.array_file import ARRAY_FILE, write_array
+from keras_seld.audio.array_file import ARRAY_FILE, own_array_file, write_array
 from keras_seld.audio.conversion import convert
 from keras_seld.datasets.layouts import Split
 from keras_seld.labels.class_files import find_classes, write_classes
 from keras_seld.labels.files import find_label_files, write_labels
+from keras_seld.synthesis.hardware import add_errors, misplaced
 from keras_seld.synthesis.library import Library, read_library
 from keras_seld.synthesis.planning import A_FORMAT, ScenePlan, plan_scenes
 from keras_seld.synthesis.scenes import render_scene
@@ -108,17 +109,22 @@ def synthesize(
         ['train', 'validation']
     """
     scene_settings = SceneSettings.parse(settings, origin="synthesize")
-    if scene_settings.a_format_share and (rooms or noise):
-        raise SELDError("a_format_share needs simulated rooms and generated noise")
+    if rooms and (scene_settings.a_format_share or scene_settings.random_array_share):
+        raise SELDError("measured rooms have one microphone; other arrays need simulated rooms")
     folder = OutputFolder(Path(out).resolve(), "synthesize")
-    _require_apart(folder.path, [sounds, rooms, interferers, noise])
-    names = [CLASSES_FILE, _SUMMARY_FILE, *([ARRAY_FILE] if scene_settings.array else [])]
+    require_apart(folder.path, [sounds, rooms, interferers, noise])
+    names = [CLASSES_FILE, _SUMMARY_FILE, *([ARRAY_FILE] if scene_settings.rendered_array else [])]
     outputs = [folder.path / name for name in names]
     _require_free(folder, outputs, overwrite=overwrite)
 
     library = read_library(scene_settings, sounds, rooms, interferers, noise)
     scenes = plan_scenes(scene_settings, library)
     outputs += [folder.path / file for scene in scenes for file in (scene.audio, scene.labels)]
+    outputs += [
+        own_array_file(folder.path / scene.audio)
+        for scene in scenes
+        if _has_own_array(scene, scene_settings)
+    ]
     with folder.locked():
         earlier = folder.files()
         _require_free(folder, [*earlier, *outputs], overwrite=overwrite)
@@ -127,7 +133,7 @@ def synthesize(
             return _write_dataset(draft, scenes, library, scene_settings)
 
 
-def _require_apart(out: Path, inputs: Sequence[PathLike | None]) -> None:
+def require_apart(out: Path, inputs: Sequence[PathLike | None]) -> None:
     """Scenes must not be taken for clips, nor clips for the dataset's recordings."""
     for path in (Path(given) for given in inputs if given is not None):
         if out.is_relative_to(path.resolve()):
@@ -160,8 +166,11 @@ def _write_dataset(
     write = partial(_write_scene, folder=folder, library=library)
     summary = _summarize(library, scenes, list(map_in_threads(write, scenes, "scenes")))
     write_classes(folder, library.classes)
-    if settings.array:
-        write_array(folder, settings.array)
+    if settings.rendered_array:
+        write_array(folder / ARRAY_FILE, settings.rendered_array)
+    for scene in scenes:
+        if _has_own_array(scene, settings) and (array := scene.settings.rendered_array):
+            write_array(own_array_file(folder / scene.audio), array)
     values = {"settings": settings.model_dump(), **asdict(summary)}
     text = json.dumps(values, indent=1, ensure_ascii=False) + "\n"
     # The bytes of a path that is not UTF-8 become JSON escapes.
@@ -169,11 +178,19 @@ def _write_dataset(
     return summary
 
 
+def _has_own_array(scene: ScenePlan, settings: SceneSettings) -> bool:
+    return scene.settings.microphone != settings.microphone and not scene.a_format
+
+
 def _write_scene(scene: ScenePlan, *, folder: Path, library: Library) -> str:
     """Render and write a scene, and return the name of its room."""
-    room, rng = scene.room(), np.random.default_rng(scene.seed)
+    rng, array = np.random.default_rng(scene.seed), scene.settings.rendered_array
+    room = scene.room(misplaced(array, rng) if array and scene.imperfect else None)
     clips = library.clips[scene.split]
     audio, events = render_scene(clips, room, scene.settings, scene.label_frames, rng)
+    if scene.imperfect:
+        coloured = add_errors(audio.T, scene.settings.microphone, rng).T
+        audio = coloured * (np.abs(audio).max() / np.abs(coloured).max())
     if scene.a_format:
         converted = convert(audio, A_FORMAT, SAMPLE_RATE, SAMPLE_RATE)
         audio = converted * (np.abs(audio).max() / np.abs(converted).max())
