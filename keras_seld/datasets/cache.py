@@ -5,21 +5,27 @@ import json
 import mmap
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import filelock
 import numpy as np
-import platformdirs
 
 from keras_seld.audio.audio_file import AudioFile
 from keras_seld.audio.formats import FormatOrigin
-from keras_seld.audio.microphones import Microphone
+from keras_seld.audio.mic_setup import MicSetup
 from keras_seld.audio.reader import AudioReader
 from keras_seld.audio.samples import check_scale
-from keras_seld.features import FeatureExtractor, SpectralExtractor, spectral_extractor
+from keras_seld.datasets.cache_space import CacheSpace
+from keras_seld.features import (
+    FeatureExtractor,
+    IntensityExtractor,
+    SpectralExtractor,
+    spectral_extractor,
+)
 from keras_seld.utils.constants import FRAMES_PER_LABEL
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import PathLike
@@ -61,6 +67,11 @@ class CachedAudio:
     def shape(self) -> tuple[int, int, int]:
         return (self.label_frames * FRAMES_PER_LABEL, self.extractor.planes, self.extractor.bands)
 
+    def mark_used(self) -> None:
+        """Keep the entry from being dropped for a day."""
+        with suppress(OSError):  # a cache may be shared read-only
+            os.utime(self.path)
+
     def planes(self, frames: np.ndarray | None = None) -> np.ndarray:
         """Some feature frames, or all, as (frames, planes, bands).
 
@@ -83,13 +94,18 @@ class FeatureCache:
     """
 
     def __init__(self, folder: PathLike | None = None) -> None:
-        default = os.environ.get("KERAS_SELD_CACHE") or platformdirs.user_cache_dir("keras_seld")
-        self.folder = Path(folder or default).expanduser().absolute()
+        self._space = CacheSpace(folder)
+        self.folder, self._has_grown = self._space.folder, False
+
+    def keep_within_limit(self) -> None:
+        """If entries were added, drop those that were used longest ago, as far as is needed."""
+        if self._has_grown:
+            self._space.shrink(self._space.limit_bytes)
 
     def load(
         self,
         audio: Path,
-        declared: Microphone | None = None,
+        declared: MicSetup | None = None,
         extractor: FeatureExtractor | None = None,
     ) -> CachedAudio:
         """The entry for an audio file, made now if there is none.
@@ -105,7 +121,9 @@ class FeatureCache:
         stamp = _digest(_CACHE_VERSION, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         path = home / f"{stamp}.planes"
         if entry := _stored(path, extractor):
+            entry.mark_used()
             return entry
+        self._has_grown = True
         folder = OutputFolder(home, "cache")
         with filelock.FileLock(home / _LOCK), folder.locked():
             if entry := _stored(path, extractor):  # another run was building it
@@ -113,7 +131,10 @@ class FeatureCache:
             reader = AudioReader(audio, declared=declared, default=extractor.microphone)
             folder.remove(folder.files())
             folder.claim([path, path.with_suffix(".json")])
-            summary = _build(reader, extractor, path)
+            own = extractor
+            if isinstance(extractor, IntensityExtractor):  # the header may have stated A-format
+                own = spectral_extractor(reader.microphone, extractor.settings)
+            summary = _build(reader, own, path)
             summary["excerpt_digest"] = excerpt_digest(audio)
             # The features count only once their summary is there.
             folder.write_text(path.with_suffix(".json"), json.dumps(summary))
@@ -182,7 +203,7 @@ def _stored_type(extractor: FeatureExtractor) -> np.dtype:
     return np.dtype(np.int16 if isinstance(extractor, SpectralExtractor) else np.float32)
 
 
-@cache
+@lru_cache(maxsize=64)
 def _steps(extractor: SpectralExtractor) -> np.ndarray:
     """(planes, bands): what the last bit is worth."""
     steps = np.full((extractor.planes, extractor.bands), 2.0**-15, np.float32)

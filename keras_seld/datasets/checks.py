@@ -163,9 +163,17 @@ def _report(corpus: Corpus, config: Config) -> DatasetReport:
     problems = [*corpus.problems, *_channel_order_problems(corpus.examples)]
     for example in corpus.examples:
         problems += _recording_problems(example, config)
+    if estimated := [e.recording.labels for e in corpus.examples if e.model_labelled]:
+        message = (
+            f"{listed(estimated, most=2)}: some events have no direction, so theirs are "
+            "model-labelled: they are estimated from the audio"
+        )
+        problems.append(Problem("warning", message))
     angle = None
     if config.data.check_directions:
-        angle, found = check_directions(corpus.examples, config.microphone)
+        angle, found = check_directions(
+            [e for e in corpus.examples if not e.model_labelled], config.microphone
+        )
         problems += found
     splits = {
         split: _summary(examples, corpus.classes)
@@ -195,7 +203,9 @@ def _recording_problems(example: Example, config: Config) -> Iterator[Problem]:
     if audio.other_format:
         stated = audio.format_origin != "default"
         yield Problem("warning" if stated else "error", f"{path}: {audio.other_format}")
-    if cause := config.microphone.rate_too_low(audio.sample_rate, config.features.sample_rate):
+    if cause := audio.extractor.microphone.rate_too_low(
+        audio.sample_rate, config.features.sample_rate
+    ):
         if config.array:
             yield Problem("error", f"{path}: {cause}; set array.sample_rate")
         else:

@@ -72,6 +72,8 @@ def check_directions(
     Returns:
         The median angle between the two in degrees, if there are such frames, and the problems.
     """
+    arrays = (example.audio.extractor.microphone for example in examples)
+    microphone = next((array for array in arrays if array.array), microphone)
     datasets: dict[str, dict[str, list[np.ndarray]]] = defaultdict(lambda: defaultdict(list))
     for example in examples:
         recording = example.recording
@@ -119,7 +121,9 @@ def _judge(where: str, pairs: np.ndarray, microphone: Microphone, *, whole: bool
     if is_array:
         finding += "; compare the capsules' order with array.positions_metres"
     variety = len(np.unique(labelled.round(1), axis=0))
-    varied_enough = whole or variety >= _FEWEST_DIRECTIONS_IN_A_PART
+    spread = _median_degrees(normalize(estimated.mean(axis=0)), estimated)
+    # Where all sound comes from about one place, that may be a fan which drowns the events.
+    varied_enough = whole or (variety >= _FEWEST_DIRECTIONS_IN_A_PART and spread > _POOR_DEGREES)
 
     fits = {
         cause.description: _median_degrees(cause.apparent(labelled), estimated)
@@ -133,7 +137,7 @@ def _judge(where: str, pairs: np.ndarray, microphone: Microphone, *, whole: bool
     # An array's delays, and the few frames of a part, tell directions less surely.
     certain = whole and not is_array
     severity: Severity = "error" if certain and error > _WRONG_DEGREES else "warning"
-    if variety == 1 and _median_degrees(normalize(estimated.mean(0)), estimated) > _SUSPECT_DEGREES:
+    if variety == 1 and spread > _SUSPECT_DEGREES:
         remedy = "all labels have one direction, but the sounds do not; are the labels complete?"
     elif varied_enough and error > (_POOR_DEGREES if certain else _WRONG_DEGREES):
         remedy = "check the channel order, the axes and the timing of the labels"

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from keras_seld.labels.files import find_label_files, fold_number
-from keras_seld.utils.constants import AUDIO_SUFFIXES
-from keras_seld.utils.errors import SELDError
-from keras_seld.utils.files import find_files
+from keras_seld.audio.array_file import own_array_file
+from keras_seld.labels.annotations import recording_stem
+from keras_seld.labels.files import find_label_files, fold_number, room_number, without_side_files
+from keras_seld.utils.constants import AUDIO_SUFFIXES, CLIPS_SUFFIX
+from keras_seld.utils.errors import SELDError, listed
+from keras_seld.utils.files import FOA_FOLDER, MIC_FOLDER, find_files
 from keras_seld.utils.outputs import written_by
 
 Split = Literal["train", "validation", "test"]
@@ -20,10 +22,8 @@ SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 _SPLIT_FOLDERS: dict[Split, str] = {
     "train": r"dev-train(-.*)?|train(ing)?",
     "validation": r"dev-val(-.*)?|val(id|idation)?",
-    "test": r"dev-test(-.*)?|test(ing)?|eval(uation)?|(foa|mic)_eval",
+    "test": r"dev-test(-.*)?|test(ing)?|eval(uation)?|(foa|mic|stereo)_eval",
 }
-_FOA_FOLDER = re.compile(r"foa(_dev|_eval)?", re.IGNORECASE)
-_MIC_FOLDER = re.compile(r"mic(_dev|_eval)?", re.IGNORECASE)
 _GENERATOR_STAGES = (
     "target_interf",
     "target_noiseless",
@@ -58,8 +58,7 @@ class Recording:
 
     @property
     def room(self) -> int | None:
-        match = re.search(r"(?:^|_)room(\d+)", self.audio.stem, re.IGNORECASE)
-        return int(match[1]) if match else None
+        return room_number(self.audio.stem)
 
     @property
     def folder_split(self) -> Split | None:
@@ -76,18 +75,18 @@ def find_audio(folder: Path, *, capsules: bool = False) -> list[Path]:
     """The audio files at any depth, with each scene once.
 
     Of DCASE's twin trees, that is `foa`, or for `capsules` `mic`. Of the stages that DCASE's data
-    generator writes, it is the last.
+    generator writes, it is the last. A recording that states its own array has no twin.
     """
 
     def under(pattern: re.Pattern[str], path: Path) -> bool:
         return any(map(pattern.fullmatch, path.relative_to(folder).parent.parts))
 
-    files = find_files(folder, AUDIO_SUFFIXES)
+    files = [p for p in find_files(folder, AUDIO_SUFFIXES) if p.parent.suffix != CLIPS_SUFFIX]
     if not files:
         raise SELDError(f"{folder}: no audio files (WAV, FLAC, Ogg and the like)")
-    wanted, twin = (_MIC_FOLDER, _FOA_FOLDER) if capsules else (_FOA_FOLDER, _MIC_FOLDER)
+    wanted, twin = (MIC_FOLDER, FOA_FOLDER) if capsules else (FOA_FOLDER, MIC_FOLDER)
     if any(under(wanted, path) for path in files):
-        files = [path for path in files if not under(twin, path)]
+        files = [path for path in files if not under(twin, path) or own_array_file(path).is_file()]
     stages = {path.parent.parent for path in files if path.parent.parent.name in _GENERATOR_STAGES}
     unfinished = {
         stage
@@ -102,9 +101,12 @@ def label_path(audio: Path) -> Path:
     """Where the labels of a recording belong: in the mirrored `metadata` tree, or beside it."""
     beside = Path(os.path.abspath(audio)).with_suffix(".csv")  # noqa: PTH100, keeps links
     for folder in beside.parents:
-        if _FOA_FOLDER.fullmatch(folder.name) or _MIC_FOLDER.fullmatch(folder.name):
+        if FOA_FOLDER.fullmatch(folder.name) or MIC_FOLDER.fullmatch(folder.name):
             trees = [folder, folder.parent] if folder.parent.name in _GENERATOR_STAGES else [folder]
-            name, inner = f"metadata{folder.name[3:]}", beside.relative_to(folder)
+            name, inner = (
+                "_".join(["metadata", *folder.name.split("_")[1:]]),
+                beside.relative_to(folder),
+            )
             mirrors = (tree.with_name(name) / inner for tree in trees)
             return next((mirror for mirror in mirrors if mirror.parent.is_dir()), beside)
     return beside
@@ -125,19 +127,24 @@ def find_recordings(dataset: Path, *, capsules: bool = False) -> tuple[list[Reco
     predictions = _match_tables(mirrors, sorted(predicted))
     recordings = [Recording(dataset, a, labels.get(a), predictions.get(a)) for a in mirrors]
     used = {*labels.values(), *predicted}
-    return recordings, [path for path in inside if path not in used]
+    return recordings, [
+        path for path in inside if path not in used and path.suffix.lower() != ".txt"
+    ]
 
 
 def _match_tables(mirrors: Mapping[Path, Path], tables: Sequence[Path]) -> dict[Path, Path]:
     """The table of each audio file that has one. `mirrors` gives each file's `label_path`."""
     by_name = defaultdict(list)
     for path in tables:
-        by_name[path.stem.casefold()].append(path)
+        by_name[recording_stem(path).casefold()].append(path)
     namesakes = Counter(audio.stem.casefold() for audio in mirrors)
     matches = {}
     for audio, mirror in mirrors.items():
         named = by_name[audio.stem.casefold()]
         placed = [p for place in (mirror, audio) for p in named if p.parent.samefile(place.parent)]
-        if placed or len(named) == namesakes[audio.stem.casefold()] == 1:
-            matches[audio] = (placed or named)[0]
+        found = without_side_files(list(dict.fromkeys(placed)) or named)
+        if placed and len(found) > 1 and found[0].suffix.lower() == ".txt":
+            raise SELDError(f"{listed(found)}: are all labels of {audio.name}; keep only one")
+        if placed or len(found) == namesakes[audio.stem.casefold()] == 1:
+            matches[audio] = found[0]
     return matches

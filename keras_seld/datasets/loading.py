@@ -10,23 +10,27 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from keras_seld.audio.microphones import Microphone
 from keras_seld.config import Config
-from keras_seld.datasets.arrays import require_microphone, with_stated_array
+from keras_seld.datasets.arrays import require_microphone, stated_microphone, with_stated_array
 from keras_seld.datasets.cache import CachedAudio, FeatureCache
 from keras_seld.datasets.copies import find_copies
 from keras_seld.datasets.layouts import SPLITS, Recording, Split, find_recordings, label_path
+from keras_seld.datasets.locating import fill_directions
 from keras_seld.datasets.splits import assign_splits, hold_out
 from keras_seld.features import Inputs, feature_extractor
 from keras_seld.labels.class_files import find_classes
-from keras_seld.labels.classes import chosen_classes, merge_classes
+from keras_seld.labels.classes import chosen_classes, class_positions, merge_classes, rename_classes
 from keras_seld.labels.events import Events
-from keras_seld.labels.files import read_label_files
+from keras_seld.labels.files import classes_named_in, read_label_files
 from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.files import PathLike
 from keras_seld.utils.parallel import map_in_threads
 
 Datasets: TypeAlias = PathLike | Sequence[PathLike]
 Severity: TypeAlias = Literal["error", "warning"]
+
+_UNLABELLED_TREES = {"foa_eval", "mic_eval", "stereo_eval"}
 
 
 @dataclass(frozen=True)
@@ -39,12 +43,17 @@ class Problem:
 
 @dataclass(frozen=True)
 class Example:
-    """A recording with its split, its labels and its features."""
+    """A recording with its split, its labels and its features.
+
+    Attributes:
+        model_labelled: Whether any of its directions were estimated from the audio.
+    """
 
     recording: Recording
     split: Split
     events: Events
     audio: CachedAudio
+    model_labelled: bool = False
 
 
 @dataclass(frozen=True)
@@ -109,7 +118,7 @@ def load_corpus(
     roots = dataset_paths(datasets)
     recordings, problems = [], []
     for root in roots:
-        require_microphone(root, config.microphone)
+        require_microphone(root, config)
         found, orphans = find_recordings(root, capsules=config.microphone.array is not None)
         recordings += found
         problems += [Problem("warning", f"{path}: labels with no recording") for path in orphans]
@@ -120,14 +129,16 @@ def load_corpus(
     labels = _read_labels(wanted, own_classes, classes, config)
 
     cache = FeatureCache(config.data.cache_dir)
-    extractor = feature_extractor(config.microphone, config.features, inputs)
+    feature_extractor(config.microphone, config.features, inputs)  # a misfit is said only once
 
     # An array is only the default for its files. `data.channels` overrides their headers too.
-    declared = config.microphone if config.data.channels else None
+    declared = config.microphone if isinstance(config.setup, Microphone) else config.setup
 
     def load_audio(recording: Recording) -> CachedAudio | SELDError:
         try:
-            return cache.load(recording.audio, declared, extractor)
+            stated = stated_microphone(recording.audio, config)
+            extractor = feature_extractor(stated or config.microphone, config.features, inputs)
+            return cache.load(recording.audio, stated or declared, extractor)
         except SELDError as error:
             return error
 
@@ -136,9 +147,11 @@ def load_corpus(
     for recording, audio in zip(wanted, loaded, strict=True):
         events = labels[recording]
         if isinstance(events, Events) and isinstance(audio, CachedAudio):
-            events = events.on_the_horizon() if config.microphone.flat else events
-            examples.append(Example(recording, assigned[recording], events, audio))
-        elif recording.labels or {"foa_eval", "mic_eval"}.isdisjoint(recording.audio.parts):
+            if estimated := bool(np.isnan(events.direction).any()):
+                events = fill_directions(events, audio)
+            events = events.folded(audio.extractor.microphone.ambiguity)
+            examples.append(Example(recording, assigned[recording], events, audio, estimated))
+        elif recording.labels or _UNLABELLED_TREES.isdisjoint(recording.audio.parts):
             faults = [part for part in (audio, events) if isinstance(part, SELDError)]
             problems += [Problem("error", str(fault)) for fault in faults]
 
@@ -148,6 +161,7 @@ def load_corpus(
     assigned |= {example.recording: example.split for example in examples}
     copies = find_copies({e.recording: e.audio for e in examples}, unread, load_audio)
     problems += [_copy_problem(same, assigned) for same in copies]
+    cache.keep_within_limit()
     return Corpus(classes, examples, unread, problems)
 
 
@@ -159,7 +173,13 @@ def _resolve_classes(
     for root, labels in {r.dataset: r.labels for r in recordings if r.labels}.items():
         if not stated[root] and not labels.is_relative_to(root):
             stated[root] = find_classes(labels)
-    classes = chosen_classes(config.classes, merge_classes(stated.values()), owner=roots[0])
+        if not stated[root] and config.classes is None:
+            files = [r.labels for r in recordings if r.dataset == root and r.labels]
+            stated[root] = classes_named_in(files)
+    known, renaming = merge_classes(stated.values()), config.data.rename_classes or {}
+    class_positions(list(renaming), known or (), owner="data.rename_classes")
+    known = known and rename_classes(known, renaming)[0]
+    classes = chosen_classes(config.classes, known, owner=roots[0])
     return classes, {root: names or classes for root, names in stated.items()}
 
 
@@ -183,6 +203,7 @@ def _read_labels(
         for recording in some:
             table = tables[recording.labels] if recording.labels else _no_labels(recording)
             if isinstance(table, Events):
+                table = table.renamed(config.data.rename_classes or {})
                 table = table.with_classes(classes, owner=root)
             labels[recording] = table
     return labels

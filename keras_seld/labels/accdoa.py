@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from keras_seld.labels.classes import Classes, class_names
 from keras_seld.labels.events import Events, rank_in_group
-from keras_seld.labels.tracks import merge_tracks, smooth_tracks, track_lengths
+from keras_seld.labels.tracks import fold_tracks, merge_tracks, smooth_tracks, track_lengths
+from keras_seld.utils.ambiguity import Ambiguity
 from keras_seld.utils.constants import MAX_TRACKS
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.tensors import Ops, Tensor
@@ -93,6 +94,8 @@ class AccdoaLayout:
         track = rank_in_group(frame * len(self.classes) + class_index)
         kept = track < self.tracks
         values = events.direction[rows]
+        if np.isnan(values).any():
+            raise SELDError("the events have no directions; `train` estimates them from the audio")
         if self.distance:
             values = np.column_stack([values, np.nan_to_num(events.distance_metres[rows])])
         targets = np.zeros(self.target_shape(label_frames), np.float32)
@@ -145,11 +148,24 @@ class AccdoaLayout:
         length = track_lengths(values, ops)
         return ops.concatenate([values[..., :3], values[..., 3:] * length, length], axis=-1)
 
+    def rotate(self, output: Tensor, rotation: np.ndarray, ops: Ops = np) -> Tensor:
+        """A network's output (..., width), with its directions rotated by a (3, 3) matrix."""
+        matrix = np.eye(self.axes, dtype=np.float32)
+        matrix[:3, :3] = rotation
+        by_axis = ops.reshape(output, (-1, self.axes, len(self.classes)))
+        return ops.reshape(ops.matmul(matrix, by_axis), output.shape)
+
     def detect(
-        self, output: Tensor, thresholds: ArrayLike, smoothing_frames: int, ops: Ops = np
+        self,
+        output: Tensor,
+        thresholds: ArrayLike,
+        smoothing_frames: int,
+        ambiguity: Ambiguity,
+        ops: Ops = np,
     ) -> dict[str, Tensor]:
         """`decode` in fixed shapes, as an exported graph needs it. `merge_tracks` names them."""
-        tracks = smooth_tracks(self.split(output, ops), smoothing_frames, ops)
+        tracks = fold_tracks(self.split(output, ops), ambiguity, ops)
+        tracks = smooth_tracks(tracks, smoothing_frames, ops)
         return merge_tracks(tracks, thresholds, distance=self.distance, ops=ops)
 
     def to_events(

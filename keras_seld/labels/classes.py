@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Annotated, TypeAlias
 
@@ -14,6 +14,9 @@ from keras_seld.utils.errors import SELDError, listed
 
 Classes: TypeAlias = int | Sequence[str]
 """Class names, or only their count."""
+
+ANY_SOUND = "sound"
+"""The one class that is left when classes are ignored."""
 
 STARSS_CLASSES = (
     "female speech",
@@ -112,3 +115,13 @@ def merge_classes(lists: Iterable[Sequence[str] | None]) -> tuple[str, ...] | No
         for name in names:
             merged.setdefault(class_key(name), name)
     return tuple(merged.values()) or None
+
+
+def rename_classes(
+    classes: Sequence[str], names: Mapping[str, str]
+) -> tuple[tuple[str, ...], np.ndarray]:
+    """The list with some names replaced and each name once, and where each old class went."""
+    by_key = {class_key(old): new for old, new in names.items()}
+    renamed = [by_key.get(class_key(name), name) for name in classes]
+    merged = merge_classes([renamed]) or ()
+    return merged, class_positions(renamed, merged, owner="the renamed list")

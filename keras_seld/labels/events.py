@@ -1,6 +1,6 @@
 """The table of events that label files, the decoder, the scorer and the plots all speak."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,9 @@ from keras_seld.labels.classes import (
     class_names,
     class_positions,
     merge_classes,
+    rename_classes,
 )
+from keras_seld.utils.ambiguity import Ambiguity
 from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.geometry import normalize, to_cartesian, to_polar
 
@@ -222,6 +224,47 @@ class Events:
             array([0.])
         """
         return self.replace(direction=to_cartesian(self.azimuth_degrees, 0))
+
+    def folded(self, ambiguity: Ambiguity) -> "Events":
+        """Copy the table, with the directions that a microphone reports for the true ones.
+
+        Args:
+            ambiguity: The microphone's `ambiguity`.
+
+        Returns:
+            The new table.
+
+        Example:
+            >>> behind = keras_seld.Events.from_polar([0], 0, 0, 150, 20)
+            >>> behind.folded(keras_seld.microphone("stereo").ambiguity).azimuth_degrees.round()
+            array([30.])
+        """
+        if ambiguity.shape == "none":
+            return self
+        return self.replace(direction=ambiguity.fold(self.direction))
+
+    def renamed(self, names: Mapping[str, str]) -> "Events":
+        """Copy the table, with other names for some classes. Classes that share a name are merged.
+
+        Args:
+            names: The new name for each old one, in any letter case.
+
+        Returns:
+            The new table, in which no two sources of a merged class have the same number.
+
+        Example:
+            >>> events = keras_seld.Events([0, 0], [0, 1], classes=["cat", "dog"])
+            >>> animals = events.renamed({"cat": "animal", "dog": "animal"})
+            >>> animals.classes, animals.source
+            (('animal',), array([0, 1]))
+        """
+        new, positions = rename_classes(self.classes or (), names)
+        if not names or not new:
+            return self
+        merged = np.bincount(positions)[positions[self.class_index]] > 1
+        apart = self.source * len(positions) + rank_in_group(positions)[self.class_index]
+        source = np.where(merged, apart, self.source)
+        return self.replace(class_index=positions[self.class_index], source=source, classes=new)
 
     def __len__(self) -> int:
         return len(self.frame)

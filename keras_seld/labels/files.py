@@ -8,8 +8,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from keras_seld.labels.annotations import is_annotation_file, read_label_track
 from keras_seld.labels.class_files import LABEL_SUFFIXES, find_classes
-from keras_seld.labels.classes import Classes, chosen_classes, class_key
+from keras_seld.labels.classes import Classes, chosen_classes, class_key, merge_classes
 from keras_seld.labels.distances import (
     DistanceUnit,
     check_unit,
@@ -20,12 +21,15 @@ from keras_seld.labels.distances import (
 from keras_seld.labels.events import Events
 from keras_seld.labels.formats import (
     COLUMN_SPELLINGS,
+    HEADERS,
+    SUBMISSIONS,
     column_names,
     format_columns,
     header_columns,
     infer_format,
 )
-from keras_seld.labels.rows import table_to_events
+from keras_seld.labels.rows import named_classes, table_to_events
+from keras_seld.utils.ambiguity import LEFT_RIGHT
 from keras_seld.utils.errors import SELDError, warn
 from keras_seld.utils.files import PathLike, atomic_output, find_files, refuse_to_replace
 from keras_seld.utils.tables import Table, read_table
@@ -42,13 +46,39 @@ class _LabelTable(NamedTuple):
 
 def find_label_files(folder: Path) -> list[Path]:
     """The label files at any depth of a folder."""
-    files = find_files(folder, LABEL_SUFFIXES)
-    return [path for path in files if not path.name.endswith(EVENT_LIST_SUFFIX)]
+    return [
+        path
+        for path in find_files(folder, {*LABEL_SUFFIXES, ".txt"})
+        if not path.name.endswith(EVENT_LIST_SUFFIX)
+        and (path.suffix.lower() != ".txt" or is_annotation_file(path))
+    ]
+
+
+def without_side_files(namesakes: Sequence[Path]) -> list[Path]:
+    """Of one recording's label files, those of Audacity and Raven count only if they are alone."""
+    return [path for path in namesakes if path.suffix.lower() != ".txt"] or list(namesakes)
+
+
+def classes_named_in(paths: Sequence[Path]) -> tuple[str, ...] | None:
+    """The class names in some label files, in alphabetical order; None if any gives numbers."""
+    tables, _ = _parse_tables(paths, None)
+    try:
+        lists = [named_classes(table, columns) for table, columns, _ in tables if len(table)]
+    except SELDError:
+        return None
+    names = sorted((name for some in lists for name in some or ()), key=class_key)
+    return merge_classes([names]) if all(lists) else None
 
 
 def fold_number(name: str) -> int | None:
     """The fold that a name such as `fold3_room21_mix001` starts with."""
     match = re.match(r"fold(\d+)", name, re.IGNORECASE)
+    return int(match[1]) if match else None
+
+
+def room_number(name: str) -> int | None:
+    """The room in a name such as `fold3_room21_mix001`."""
+    match = re.search(r"(?:^|_)room(\d+)", name, re.IGNORECASE)
     return int(match[1]) if match else None
 
 
@@ -72,7 +102,8 @@ def read_labels(
             format; distances whose size contradicts it are read as unknown, with a warning.
 
     Returns:
-        The `Events`, with the class names if any are known.
+        The `Events`, with the class names if any are known. A direction that the file does not
+        give is NaN.
 
     Raises:
         SELDError: If a row cannot be read, or the columns could be those of two formats.
@@ -156,7 +187,7 @@ def write_labels(
         events: The `Events` of one recording.
         label_format: A format of docs/labels.md. Defaults to `"polar-distance"` if any distance
             is known, and else to `"polar"`. Angles are written to a hundredth of a degree, but in
-            whole degrees in `"submission"` and `"submission-distance"`.
+            whole degrees in `"submission"`, `"submission-distance"` and `"dcase2025"`.
         overwrite: Whether an existing file may be replaced. Defaults to `False`.
 
     Raises:
@@ -180,7 +211,11 @@ def write_labels(
             ) from None
     known = np.isfinite(events.distance_metres)
     label_format = label_format or ("polar-distance" if known.any() else "polar")
-    decimals = 0 if label_format.startswith("submission") else 2
+    decimals = 0 if label_format in SUBMISSIONS else 2
+    if np.isnan(events.direction).any():
+        raise SELDError(f"{path}: this format needs directions; write_event_list does without")
+    if label_format == "dcase2025":
+        events = events.folded(LEFT_RIGHT)
     centimetres = np.where(known, 100 * events.distance_metres, 0).round()
     values = {
         "frame": events.frame,
@@ -190,17 +225,29 @@ def write_labels(
         "elevation": events.elevation_degrees.round(decimals),
         "distance": centimetres,
         "dist": centimetres / 100,
+        "onscreen": np.zeros(len(events)),
         **dict(zip("xyz", events.direction.T.round(6), strict=True)),
     }
     rows = np.column_stack([values[name] for name in column_names(label_format)])
     with atomic_output(path) as draft:
-        np.savetxt(draft, rows + 0.0, fmt="%.10g", delimiter=",")  # adding 0 turns -0 into 0
+        header = HEADERS.get(label_format, "")
+        np.savetxt(draft, rows + 0.0, "%.10g", ",", header=header, comments="")  # -0 + 0 is 0
 
 
 def _numbered_differently(first: Sequence[str], second: Sequence[str]) -> bool:
     """Whether a name stands in both lists, at different positions."""
     positions = {class_key(name): index for index, name in enumerate(second)}
     return any(positions.get(class_key(name), index) != index for index, name in enumerate(first))
+
+
+def _read_table(path: Path) -> Table:
+    track = read_label_track(path) if path.suffix.lower() == ".txt" else None
+    table = read_table(path, COLUMN_SPELLINGS) if track is None else track
+    columns = table.find_columns(COLUMN_SPELLINGS)
+    if "selection" in columns and "view" in columns:  # Raven has a row for each view and channel
+        _, first_rows = np.unique(table.texts(columns["selection"]), return_index=True)
+        return table.rows(sorted(first_rows))
+    return table
 
 
 def _parse_tables(
@@ -212,7 +259,7 @@ def _parse_tables(
     by_width: dict[int, list[Table]] = defaultdict(list)
     for path in files:
         try:
-            table = read_table(path, COLUMN_SPELLINGS)
+            table = _read_table(path)
             if not table.header and len(table):
                 for column in range(2, table.usual_width):
                     table.numbers(column)  # so that one bad file does not fail the others

@@ -14,8 +14,13 @@ FORMAT_COLUMNS = {
     "submission-distance": ("frame", "class index", "azimuth", "elevation", "distance"),
     "cartesian": ("frame", "class index", "source", "x", "y", "z"),
     "cartesian-distance": ("frame", "class index", "source", "x", "y", "z", "dist"),
+    "dcase2025": ("frame", "class index", "source", "azimuth", "distance", "onscreen"),
 }
 """The columns of files without a header. `distance` is in centimetres, and `dist` in metres."""
+
+HEADERS = {"dcase2025": "frame,class,source,azimuth,distance,onscreen"}
+SUBMISSIONS = ("submission", "submission-distance", "dcase2025")
+"""The formats that the challenge takes: whole degrees, in a folder with nothing else."""
 
 METRES_SPELLINGS = ("distancem", "distancemetres", "distancemeters", "distm", "distanceinm")
 COLUMN_SPELLINGS = {
@@ -23,15 +28,17 @@ COLUMN_SPELLINGS = {
     "class": (
         *("class", "classname", "classid", "eventlabel", "label", "eventclass"),
         *("soundeventrecording", "event", "sound", "name"),
+        *("annotation", "species", "commonname", "speciescode", "type", "calltype"),
     ),
     "class index": ("classindex", "classidx", "activeclassindex"),
     "source": ("source", "sourceid", "sourceindex", "sourcenumber", "sourcenumberindex", "track"),
-    "onset": ("onset", "onsettime", "start", "starttime", "begin"),
+    "onset": ("onset", "onsettime", "start", "starttime", "begin", "begintime"),
     "offset": ("offset", "offsettime", "end", "endtime", "stop"),
     **ANGLE_SPELLINGS,
     "distance_cm": ("distancecm", "distcm", "distanceincm"),
     "distance_m": METRES_SPELLINGS,
     **{name: (name,) for name in ("distance", "dist", "confidence", "x", "y", "z")},
+    **{name: (name,) for name in ("onscreen", "selection", "view")},
 }
 
 FAR_METRES = 20
@@ -50,13 +57,19 @@ def header_columns(table: Table) -> dict[str, int]:
     """The position of each column that the table's header names."""
     found = table.find_columns(COLUMN_SPELLINGS)
     timed = "frame" not in found and ("onset" in found or "offset" in found)
-    cartesian = "azimuth" not in found and "x" in found
+    direction: Sequence[str] = ()
+    if "azimuth" in found or "elevation" in found:
+        # A title that is not understood may be a misspelt elevation.
+        level = "onscreen" in found or len(found) == table.width
+        direction = ("azimuth",) if level else ("azimuth", "elevation")
+    elif found.keys() & set("xyz"):
+        direction = "xyz"
     table.require_columns(
         found,
         [
             *(("onset", "offset") if timed else ("frame",)),
             "class index" if "class index" in found else "class",
-            *("xyz" if cartesian else ("azimuth", "elevation")),
+            *direction,
         ],
     )
     return found

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from keras_seld.labels.classes import are_numbered, class_key
+from keras_seld.labels.classes import are_numbered, class_key, merge_classes
 from keras_seld.labels.events import Events
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, MAX_CLASSES, MAX_LABEL_FRAMES
 from keras_seld.utils.errors import listed
@@ -21,6 +21,7 @@ def table_to_events(
     table: Table, columns: Mapping[str, int], classes: Sequence[str] | None, metres: np.ndarray
 ) -> Events:
     """The events of a table, whose columns stand at the given positions."""
+    classes = classes or named_classes(table, columns)
     values = {
         "class_index": _class_indexes(table, columns, classes),
         "direction": _directions(table, columns),
@@ -41,6 +42,17 @@ def table_to_events(
     starts = np.repeat(lengths[order].cumsum() - lengths[order], lengths[order])
     frame = first[rows] + np.arange(len(rows)) - starts
     return Events(frame, **{name: column[rows] for name, column in values.items()}, classes=classes)
+
+
+def named_classes(table: Table, columns: Mapping[str, int]) -> tuple[str, ...] | None:
+    """The classes that a table names, in alphabetical order; None if it gives them as numbers."""
+    if "class index" in columns or not len(table):
+        return None
+    cells = table.texts(columns["class"])
+    table.require(np.array(list(map(bool, cells))), columns["class"], "the class is missing")
+    return (
+        None if any(map(is_number, cells)) else merge_classes([sorted(set(cells), key=class_key)])
+    )
 
 
 def _indexes(table: Table, column: int, name: str, limit: int) -> np.ndarray:
@@ -86,18 +98,24 @@ def _class_indexes(
 
 
 def _directions(table: Table, columns: Mapping[str, int]) -> np.ndarray:
+    if "azimuth" not in columns and "x" not in columns:
+        return np.full((len(table), 3), np.nan)
     if "azimuth" not in columns:
         vectors = np.column_stack([table.numbers(columns[axis]) for axis in "xyz"])
         lengths = np.linalg.norm(vectors, axis=1)
         table.require(lengths > 0, columns["x"], "x, y and z are all 0: no direction")
         return vectors
-    azimuth, elevation = table.numbers(columns["azimuth"]), table.numbers(columns["elevation"])
-    table.require(np.abs(azimuth) <= 360, columns["azimuth"], "azimuth {} is outside ±360")
-    table.require(
-        np.abs(elevation) <= 90,
-        columns["elevation"],
-        "elevation {} is outside ±90; are azimuth and elevation swapped?",
-    )
+    blank = np.nan if "onset" in columns else None  # an event that was added by hand may have none
+    azimuth = table.numbers(columns["azimuth"], blank=blank)
+    table.require(~(np.abs(azimuth) > 360), columns["azimuth"], "azimuth {} is outside ±360")
+    elevation = 0 * azimuth
+    if "elevation" in columns:
+        column = columns["elevation"]
+        elevation = table.numbers(column, blank=blank)
+        cause = "give both azimuth and elevation, or neither"
+        table.require(np.isnan(elevation) == np.isnan(azimuth), column, cause)
+        cause = "elevation {} is outside ±90; are azimuth and elevation swapped?"
+        table.require(~(np.abs(elevation) > 90), column, cause)
     return to_cartesian((azimuth + 180) % 360 - 180, elevation)
 
 

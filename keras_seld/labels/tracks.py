@@ -15,6 +15,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from keras_seld.utils.ambiguity import Ambiguity
 from keras_seld.utils.tensors import Ops, Tensor
 
 MERGE_DEGREES = 15.0
@@ -27,6 +28,14 @@ def rotate_tracks(tracks: np.ndarray, rotation: np.ndarray) -> np.ndarray:
     matrix = np.eye(tracks.shape[-1], dtype=np.float32)
     matrix[:3, :3] = rotation.T
     return (tracks.reshape(-1, len(matrix)) @ matrix).reshape(tracks.shape)
+
+
+def fold_tracks(tracks: Tensor, ambiguity: Ambiguity, ops: Ops = np) -> Tensor:
+    """Tracks with the directions that a microphone reports, and with the same lengths."""
+    if ambiguity.shape == "none":
+        return tracks
+    folded = ambiguity.fold(tracks[..., :3], ops)
+    return ops.concatenate([folded, tracks[..., 3:]], axis=-1) if tracks.shape[-1] > 3 else folded
 
 
 def align_tracks(tracks: Tensor, reference: Tensor, ops: Ops = np) -> Tensor:

@@ -1,6 +1,5 @@
-"""The official SELD metrics of DCASE 2022 to 2024."""
+"""The official SELD metrics of DCASE 2022 to 2025."""
 
-from keras_seld.metrics.folders import evaluate
 from keras_seld.metrics.scores import Scores, score
 
-__all__ = ["Scores", "evaluate", "score"]
+__all__ = ["Scores", "score"]

@@ -4,21 +4,42 @@ import itertools
 import math
 from dataclasses import astuple, dataclass
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from keras_seld.labels.events import Events
+from keras_seld.utils.ambiguity import LEFT_RIGHT, Ambiguity
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.geometry import angle_degrees
 
-Metric = Literal["whole", "dcase2022", "dcase2024"]
-"""`"whole"` counts as 2022 does, but to the end of a recording, not of its references."""
+Metric = Literal["whole", "dcase2022", "dcase2024", "dcase2025", "detection"]
 
-SEGMENT_FRAMES: dict[Metric, int] = {
-    "whole": LABEL_FRAMES_PER_SECOND,
-    "dcase2022": LABEL_FRAMES_PER_SECOND,
-    "dcase2024": 1,
+
+class Rule(NamedTuple):
+    """How a metric counts.
+
+    Attributes:
+        segment_frames: The length of the segments in which sources are counted.
+        whole: Whether it counts to the end of a recording, and not only of its references.
+        distances: Whether a hit needs the right distance too.
+        directions: Whether a hit needs the right direction.
+        ambiguity: Which directions count as the same.
+    """
+
+    segment_frames: int = LABEL_FRAMES_PER_SECOND
+    whole: bool = False
+    distances: bool = False
+    directions: bool = True
+    ambiguity: Ambiguity = Ambiguity()
+
+
+RULES: dict[Metric, Rule] = {
+    "whole": Rule(whole=True),
+    "dcase2022": Rule(),
+    "dcase2024": Rule(1, distances=True),
+    "dcase2025": Rule(1, distances=True, ambiguity=LEFT_RIGHT),
+    "detection": Rule(whole=True, directions=False),
 }
 HIT_DEGREES = 20.0
 HIT_RELATIVE_DISTANCE = 1.0
@@ -74,7 +95,9 @@ class Tally:
 
 def tally(reference: Events, predicted: Events, classes: int, metric: Metric = "whole") -> Tally:
     """Compare the events of one recording."""
-    truth, guess = (_Cells(e, classes, SEGMENT_FRAMES[metric]) for e in (reference, predicted))
+    truth, guess = (
+        _Cells(e, classes, RULES[metric].segment_frames) for e in (reference, predicted)
+    )
     keys = np.union1d(truth.segment_key, guess.segment_key)
     expected, found = truth.largest_counts(keys), guess.largest_counts(keys)
 
@@ -88,7 +111,7 @@ def tally(reference: Events, predicted: Events, classes: int, metric: Metric = "
     ranged = np.bincount(pair, ~np.isnan(relative))
     mean_relative = np.bincount(pair, np.nan_to_num(relative)) / np.maximum(ranged, 1)
     hit = mean_degrees <= HIT_DEGREES
-    if metric == "dcase2024":
+    if RULES[metric].distances:
         hit &= mean_relative <= HIT_RELATIVE_DISTANCE
     row = pair_keys // positions
     pairs = np.bincount(row, minlength=len(keys))

@@ -1,92 +1,91 @@
-"""Scoring a folder of predictions against a folder of references."""
+"""Pairing and reading a folder of predictions and a folder of references."""
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from keras_seld.labels.annotations import recording_stem
 from keras_seld.labels.class_files import find_classes
-from keras_seld.labels.classes import Classes, chosen_classes, merge_classes
-from keras_seld.labels.distances import DistanceUnit
+from keras_seld.labels.classes import (
+    ANY_SOUND,
+    Classes,
+    chosen_classes,
+    class_key,
+    class_positions,
+    merge_classes,
+    rename_classes,
+)
 from keras_seld.labels.events import Events
-from keras_seld.labels.files import find_label_files, fold_number, read_label_files
+from keras_seld.labels.files import (
+    classes_named_in,
+    find_label_files,
+    fold_number,
+    read_label_files,
+    without_side_files,
+)
 from keras_seld.labels.formats import AmbiguousFormatError
-from keras_seld.metrics.counts import Metric
-from keras_seld.metrics.scores import Average, Scores, score_recordings
+from keras_seld.metrics.scores import Recordings
+from keras_seld.utils.ambiguity import Ambiguity
 from keras_seld.utils.constants import AUDIO_SUFFIXES
 from keras_seld.utils.errors import SELDError, listed, warn
-from keras_seld.utils.files import PathLike, find_files
-from keras_seld.utils.outputs import written_by
+from keras_seld.utils.files import find_files
+from keras_seld.utils.outputs import remarks_on, written_by
 
 _ClassesByFile: TypeAlias = Mapping[Path, tuple[str, ...] | None]
 
 
-def evaluate(
-    references: PathLike,
-    predictions: PathLike,
+def read_pairs(
+    references: Path,
+    predictions: Path,
     *,
-    folds: Collection[int] = (),
-    classes: Classes | None = None,
-    label_format: str | None = None,
-    distance_unit: DistanceUnit | None = None,
-    metric: Metric = "whole",
-    average: Average = "macro",
-    intervals: bool = False,
-) -> Scores:
-    """Score the label files in two folders, at any depth, paired by name; or two single files.
-
-    Args:
-        references: The folder of the true labels, or one file. Each must have a prediction.
-        predictions: The folder of the predicted labels, or one file. Their classes are matched
-            by name if they have a `classes.txt`, and else by number.
-        folds: Score only the references whose names start with `fold` and one of these numbers.
-            By default, all are scored.
-        classes: The class names, or their count. Defaults to those of the references, or else
-            those of the predictions.
-        label_format: The format of the predictions, and of references whose values fit two. By
-            default, the values decide.
-        distance_unit: `"m"` or `"cm"`, for folders whose distances contradict the unit of their
-            format. Defaults to `None`.
-        metric: The default, `"whole"`, has the metrics of DCASE 2022 and counts every prediction.
-            `"dcase2022"` and `"dcase2024"` are the official rules, as in `score`.
-        average: The default, `"macro"`, weighs classes alike; `"micro"` weighs events alike.
-        intervals: Whether to add 95 % jackknife intervals. Defaults to `False`.
-
-    Returns:
-        The `Scores`.
-
-    Raises:
-        SELDError: If a file cannot be read or paired, or the classes are not known.
-
-    Example:
-        >>> labels = "dataset/metadata_dev"
-        >>> scores = keras_seld.evaluate(labels, labels, folds=[4])
-        >>> scores.recordings, scores.f_score
-        (2, 1.0)
-    """
-    references, predictions = Path(references), Path(predictions)
+    folds: Collection[int],
+    classes: Classes | None,
+    label_format: str | None,
+    ambiguity: Ambiguity | None,
+    merge_into: str | None,
+    **distance_options: Any,
+) -> tuple[Recordings, tuple[str, ...]]:
+    """The events of both sides, ready to be scored, and their classes. See `evaluate`."""
     pairs = _pair_files(references, predictions, folds)
     true_classes = _find_classes(pairs, references, predicted=False)
     predicted_classes = _find_classes(pairs.values(), predictions, predicted=True)
-    stated = merge_classes(true_classes.values()) or merge_classes(predicted_classes.values())
-    names = chosen_classes(classes, stated, owner=references)
-    read = partial(_read, names=names, distance_unit=distance_unit, need_unit=metric == "dcase2024")
+    known, stated = merge_classes(predicted_classes.values()), merge_classes(true_classes.values())
+    if stated is None and classes is None and (named := classes_named_in(list(pairs))):
+        stated = merge_classes([known, named])
+    names = chosen_classes(classes, stated or known, owner=references)
+    if known == (ANY_SOUND,) and ANY_SOUND not in names:
+        merge_into = ANY_SOUND
+    read: Callable[..., dict[Path, Events]] = partial(_read, **distance_options)
     try:
-        truths = read(true_classes)
+        truths = read(true_classes, names=names)
     except AmbiguousFormatError:
-        truths = read(true_classes, label_format=label_format)
-    guesses = read(predicted_classes, label_format=label_format)
-    recordings = {str(path): (truths[path], guesses[pairs[path]]) for path in pairs}
-    return score_recordings(recordings, names, metric=metric, average=average, intervals=intervals)
+        truths = read(true_classes, names=names, label_format=label_format)
+    if merge_into:
+        class_positions([merge_into], known or (), owner="`merge_into`")
+        kept = set(map(class_key, known or ()))
+        renaming = {name: merge_into for name in names if class_key(name) not in kept}
+        names = merge_classes([rename_classes(names, renaming)[0], known]) or names
+        truths = {path: e.renamed(renaming).with_classes(names) for path, e in truths.items()}
+    guesses = read(predicted_classes, names=names, label_format=label_format)
+    remarks = remarks_on("predict", pairs.values())
+    recordings = {}
+    for path, predicted in pairs.items():
+        own = ambiguity or Ambiguity(**remarks.get(predicted, {}).get("ambiguity", {}))
+        recordings[str(path)] = (truths.pop(path).folded(own), guesses.pop(predicted).folded(own))
+    return recordings, names
 
 
 def _pair_files(references: Path, predictions: Path, folds: Collection[int]) -> dict[Path, Path]:
     if references.is_file() and predictions.is_file():
         return {references: predictions}
     truths, guesses = _by_name(references, predictions), _by_name(predictions, references)
-    truths = _without_predictions(truths, references)
+    truths, guesses = (
+        {name: without_side_files(paths) for name, paths in side.items()}
+        for side in (_without_predictions(truths, references), guesses)
+    )
     if folds:
         truths = {name: paths for name, paths in truths.items() if fold_number(name) in folds}
     if not truths:
@@ -126,7 +125,7 @@ def _by_name(place: Path, other: Path) -> dict[str, list[Path]]:
     files = defaultdict(list)
     for path in [place] if place.is_file() else find_label_files(place):
         if inner is None or not path.is_relative_to(inner):
-            files[unicodedata.normalize("NFC", path.stem.casefold())].append(path)
+            files[unicodedata.normalize("NFC", recording_stem(path).casefold())].append(path)
     return dict(files)
 
 

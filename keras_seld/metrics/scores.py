@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,11 +15,17 @@ from keras_seld.labels.classes import (
     merge_classes,
 )
 from keras_seld.labels.events import Events, require_one_numbering
-from keras_seld.metrics.counts import SEGMENT_FRAMES, Count, Metric, tally
+from keras_seld.metrics.counts import RULES, Count, Metric, tally
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import SELDError, listed
 
 Average = Literal["macro", "micro"]
+
+Recordings: TypeAlias = Mapping[str, tuple[Events, Events]]
+"""References and predictions. The keys say in errors which reference is meant."""
+
+
+_FRAMES_PER_HOUR = 3600 * LABEL_FRAMES_PER_SECOND
 
 
 class _Measure(NamedTuple):
@@ -27,8 +33,18 @@ class _Measure(NamedTuple):
     style: str
     highest: float
 
+    def span(self, bounds: Sequence[float]) -> str:
+        """An interval as text."""
+        return " to ".join(map(self.style.format, bounds))
 
-_MEASURES = {
+    def change(self, difference: Sequence[float] | None) -> str:
+        """A difference and its interval as text."""
+        if not difference:
+            return ""
+        return "{} (95 %: {} to {})".format(*map(self.style.replace(":", ":+").format, difference))
+
+
+MEASURES = {
     "error_rate": _Measure("error rate", "{:.3f}", math.inf),
     "f_score": _Measure("F-score", "{:.1%}", 1),
     "localization_error": _Measure("localization error", "{:.1f}°", 180),
@@ -49,7 +65,8 @@ class ClassScores:
         f_score: The location-dependent F-score, from 0 to 1.
         precision: The fraction of the predicted sources that are hits.
         recall: The fraction of the reference sources that are hits.
-        localization_error: The mean angle between paired sources, in degrees; 180 without pairs.
+        localization_error: The mean angle between paired sources, in degrees; 180 without pairs,
+            and `None` if directions were not scored.
         localization_recall: The fraction of the reference sources that are paired, at any angle.
         relative_distance_error: The mean of |predicted - true| / true over the pairs, or `None`
             if no pair has two distances.
@@ -67,7 +84,7 @@ class ClassScores:
     f_score: float
     precision: float
     recall: float
-    localization_error: float
+    localization_error: float | None
     localization_recall: float
     relative_distance_error: float | None
     seld_score: float
@@ -81,12 +98,13 @@ class Scores:
     Attributes:
         error_rate: The errors for each reference source, from 0 upwards. Lower is better.
         f_score: The location-dependent F-score, from 0 to 1.
-        localization_error: The mean angle between paired sources, in degrees.
+        localization_error: The mean angle between paired sources, in degrees; or `None` if
+            directions were not scored.
         localization_recall: The fraction of the reference sources that are paired, at any angle.
         relative_distance_error: The mean of |predicted - true| / true over the pairs, or `None`
             if no pair has two distances.
         seld_score: The mean of the metric's errors; 0 is perfect.
-        metric: The rule that was followed: `"whole"`, `"dcase2022"` or `"dcase2024"`.
+        metric: The rule that was followed, as `score` names it.
         average: `"macro"` or `"micro"`.
         recordings: How many recordings were scored.
         per_class: The `ClassScores` of each class, by its name.
@@ -94,6 +112,8 @@ class Scores:
         unscored_predictions: How many predicted rows lie after the last scored segment of their
             recording. By default there are none.
         absent_classes: The classes with no reference. They count as failed in a macro mean.
+        differences: If another system was given, each score less that system's, followed by the
+            two ends of the 95 % interval of that difference.
 
     Example:
         >>> events = keras_seld.read_labels("recording.csv")
@@ -104,7 +124,7 @@ class Scores:
 
     error_rate: float
     f_score: float
-    localization_error: float
+    localization_error: float | None
     localization_recall: float
     relative_distance_error: float | None
     seld_score: float
@@ -115,6 +135,14 @@ class Scores:
     intervals: dict[str, tuple[float, float]] | None
     unscored_predictions: int
     absent_classes: list[str]
+    differences: dict[str, tuple[float, float, float]] | None = None
+
+    @property
+    def heading(self) -> str:
+        """What was scored, and by which rule."""
+        rules = {"whole": "every prediction counted", "detection": "detection alone"}
+        rule = rules.get(self.metric, self.metric)
+        return f"{self.average.capitalize()} average, {self.recordings} recording(s), {rule}"
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the scores to plain values, which JSON can hold.
@@ -137,21 +165,20 @@ class Scores:
         ]
         lines += [
             f"{name:{width}}  {s.references:10d}  {s.f_score:7.1%}  {s.precision:9.1%}  "
-            f"{s.recall:6.1%}  {s.localization_error:9.1f}°  {s.localization_recall:11.1%}  "
+            f"{s.recall:6.1%}  {_degrees(s.localization_error):>10}  "
+            f"{s.localization_recall:11.1%}  "
             f"{s.false_alarms_per_hour:14.0f}"
             for name, s in self.per_class.items()
         ]
-        rule = "every prediction counted" if self.metric == "whole" else self.metric
-        lines += [
-            "",
-            f"{self.average.capitalize()} average, {self.recordings} recording(s), {rule}:",
-        ]
-        for key, (title, style, _) in _MEASURES.items():
+        lines += ["", f"{self.heading}:"]
+        for key, measure in MEASURES.items():
             if getattr(self, key) is None:
                 continue
-            lines.append(f"  {title:20}{style.format(getattr(self, key)):>7}")
+            lines.append(f"  {measure.title:20}{measure.style.format(getattr(self, key)):>7}")
             if self.intervals and key in self.intervals:
-                lines[-1] += "   95 %: " + " to ".join(map(style.format, self.intervals[key]))
+                lines[-1] += f"   95 %: {measure.span(self.intervals[key])}"
+            if self.differences and key in self.differences:
+                lines[-1] += f"   less the other's: {measure.change(self.differences[key])}"
         if self.absent_classes:
             lines.append(f"Not in the references: {listed(self.absent_classes)}.")
         if self.unscored_predictions:
@@ -160,6 +187,10 @@ class Scores:
                 "segment of their recording, and cost nothing."
             )
         return "\n".join(lines)
+
+
+def _degrees(error: float | None) -> str:
+    return "" if error is None else f"{error:.1f}°"
 
 
 def score(
@@ -181,7 +212,9 @@ def score(
             Defaults to the names of the references, or else those of the predictions.
         metric: The default, `"whole"`, has the metrics of DCASE 2022 and counts every prediction.
             `"dcase2022"` is the official rule of 2022 and 2023, which stops with a recording's
-            last reference. `"dcase2024"` is that of 2024, by frames and with distances.
+            last reference. `"dcase2024"` is that of 2024, by frames and with distances, and
+            `"dcase2025"` is the same on folded azimuths. `"detection"` ignores directions, and is
+            taken by default if a reference has none.
         average: The default, `"macro"`, weighs classes alike; `"micro"` weighs events alike.
         intervals: Whether to add 95 % intervals, by leaving out one recording at a time. Defaults
             to `False`.
@@ -240,74 +273,107 @@ def _common_classes(
     return names
 
 
+class _Counted(NamedTuple):
+    """For each recording: its counts (classes, counts), its errors, and its number of segments."""
+
+    counts: np.ndarray
+    errors: np.ndarray
+    segments: np.ndarray
+    unscored: int
+
+
 def score_recordings(
-    recordings: Mapping[str, tuple[Events, Events]],
+    recordings: Recordings,
     names: Sequence[str],
     *,
     metric: Metric,
     average: Average,
-    intervals: bool,
+    intervals: bool = False,
     label_frames: int | Sequence[int] | None = None,
+    against: Recordings | None = None,
 ) -> Scores:
-    """Score pairs of references and predictions that number their classes as `names` does.
-
-    The keys say in errors which reference is meant.
-    """
+    """Score pairs of references and predictions that number their classes as `names` does."""
     if average not in ("macro", "micro"):
         raise SELDError(f"`average` must be macro or micro, not {average!r}")
-    if metric not in SEGMENT_FRAMES:
-        raise SELDError(f"`metric` must be one of {listed(SEGMENT_FRAMES)}, not {metric!r}")
-    pairs = _with_distances(recordings) if metric == "dcase2024" else list(recordings.values())
-    if label_frames is None:
-        label_frames = [_scored_frames(truth, guess, metric) for truth, guess in pairs]
-    elif np.size(label_frames) not in (1, len(pairs)):
-        raise SELDError(f"{np.size(label_frames)} lengths, but {len(pairs)} recordings")
-    lengths = np.broadcast_to(label_frames, len(pairs))
-    segments = -(-lengths // SEGMENT_FRAMES[metric])
-    counts, errors, unscored = [], [], 0
-    for (truth, guess), end in zip(pairs, segments, strict=True):
-        whole = tally(truth, guess, len(names), metric)
-        scored = whole.where(whole.segment < end)
-        counts.append(scored.by_class(len(names)))
-        errors.append(scored.errors())
-        unscored += int(np.count_nonzero(guess.frame >= end * SEGMENT_FRAMES[metric]))
-
-    total = np.sum(counts, axis=0)
-    overall = averaged_scores(total, sum(errors), average, metric)
-    hours = segments.sum() * SEGMENT_FRAMES[metric] / LABEL_FRAMES_PER_SECOND / 3600
+    metric = usable_metric(recordings, metric)
+    counted = _count(recordings, len(names), metric, label_frames)
+    total, errors = counted.counts.sum(axis=0), counted.errors.sum()
+    frames = counted.segments.sum() * RULES[metric].segment_frames
+    bounds = differences = None
+    if intervals:
+        bounds = {
+            key: (max(low, 0.0), min(high, MEASURES[key].highest))
+            for key, (_, low, high) in _jackknife(_subsets(counted, average, metric)).items()
+        }
+    if against is not None:
+        ours = _subsets(counted, average, metric)
+        theirs = _subsets(_count(against, len(names), metric, label_frames), average, metric)
+        differences = _jackknife({key: ours[key] - theirs[key] for key in ours})
     return Scores(
-        **_plain(overall),
+        **_plain(averaged_scores(total, errors, average, metric), metric),
         metric=metric,
         average=average,
-        recordings=len(pairs),
-        per_class=_class_scores(names, total, sum(errors), metric, hours=hours),
-        intervals=_jackknife(np.array(counts), np.array(errors), average, metric)
-        if intervals
-        else None,
-        unscored_predictions=unscored,
+        recordings=len(recordings),
+        per_class=_class_scores(names, total, errors, metric, hours=frames / _FRAMES_PER_HOUR),
+        intervals=bounds,
+        unscored_predictions=counted.unscored,
         absent_classes=[name for name, row in zip(names, total, strict=True) if not row[0]],
+        differences=differences,
     )
 
 
-def _scored_frames(truth: Events, guess: Events, metric: Metric) -> int:
+def usable_metric(recordings: Recordings, metric: Metric) -> Metric:
+    """The metric, or "detection" in place of the default if some events have no direction."""
+    if metric not in RULES:
+        raise SELDError(f"`metric` must be one of {listed(RULES)}, not {metric!r}")
+    for name, pair in recordings.items():
+        if metric != "detection" and any(np.isnan(events.direction).any() for events in pair):
+            if metric != "whole":
+                raise SELDError(f"{metric} needs directions, which the events of {name} lack")
+            return "detection"
+    return metric
+
+
+def _count(
+    recordings: Recordings, classes: int, metric: Metric, label_frames: int | Sequence[int] | None
+) -> _Counted:
+    rule = RULES[metric]
+    if rule.distances:
+        _require_distances(recordings, metric)
+    if label_frames is None:
+        label_frames = [_scored_frames(*pair, whole=rule.whole) for pair in recordings.values()]
+    elif np.size(label_frames) not in (1, len(recordings)):
+        raise SELDError(f"{np.size(label_frames)} lengths, but {len(recordings)} recordings")
+    segments = -(-np.broadcast_to(label_frames, len(recordings)) // rule.segment_frames)
+    counts, errors, unscored = [], [], 0
+    for pair, end in zip(recordings.values(), segments, strict=True):
+        truth, guess = (events.folded(rule.ambiguity) for events in pair)
+        if rule.distances:  # the official baseline predicts 0 m now and then, which is scored
+            guess = guess.replace(distance_metres=np.nan_to_num(guess.distance_metres))
+        if not rule.directions:
+            truth, guess = (events.replace(direction=(1, 0, 0)) for events in pair)
+        whole = tally(truth, guess, classes, metric)
+        scored = whole.where(whole.segment < end)
+        counts.append(scored.by_class(classes))
+        errors.append(scored.errors())
+        unscored += int(np.count_nonzero(guess.frame >= end * rule.segment_frames))
+    return _Counted(np.array(counts), np.array(errors), segments, unscored)
+
+
+def _scored_frames(truth: Events, guess: Events, *, whole: bool) -> int:
     """The official rules take the last reference frame's index for the length."""
-    if metric == "whole":
+    if whole:
         return int(max(truth.frame.max(initial=-1), guess.frame.max(initial=-1))) + 1
     return int(truth.frame.max(initial=0))
 
 
-def _with_distances(recordings: Mapping[str, tuple[Events, Events]]) -> list[tuple[Events, Events]]:
-    """The official baseline predicts 0 m now and then, which reads as unknown, and is scored."""
+def _require_distances(recordings: Recordings, metric: Metric) -> None:
     for name, (truth, _) in recordings.items():
         if np.isnan(truth.distance_metres).any():
-            raise SELDError(f"dcase2024 needs a distance in every row, which {name} lacks")
-    metres = np.concatenate([guess.distance_metres for _, guess in recordings.values()])
-    if len(metres) and np.isnan(metres).all():
-        raise SELDError("dcase2024 needs distances, which the predictions lack")
-    return [
-        (truth, guess.replace(distance_metres=np.nan_to_num(guess.distance_metres)))
-        for truth, guess in recordings.values()
-    ]
+            raise SELDError(f"{metric} needs a distance in every row, which {name} lacks")
+    guesses = [guess for _, guess in recordings.values() if len(guess)]
+    if guesses and all(np.isnan(guess.distance_metres).all() for guess in guesses):
+        raise SELDError(f"{metric} needs distances, which the predictions lack")
 
 
 def averaged_scores(
@@ -328,18 +394,20 @@ def _scores(
     references, hits, misplaced, false_alarms, misses, degrees, ranged, relative = np.moveaxis(
         counts, -1, 0
     )
-    pairs = hits + misplaced
+    pairs, rule = hits + misplaced, RULES[metric]
     error_rate = (errors / np.maximum(references.sum(axis=-1), 1))[..., None]
     f_score = _ratio(hits, pairs + (false_alarms + misses) / 2)
-    error = np.where(pairs > 0, _ratio(degrees, pairs), np.nan if metric == "dcase2024" else 180.0)
+    error = np.where(pairs > 0, _ratio(degrees, pairs), np.nan if rule.distances else 180.0)
     recall = _ratio(pairs, pairs + misses)
     distance = np.where(ranged > 0, _ratio(relative, ranged), np.nan)
-    if metric == "dcase2024":
+    if not rule.directions:
+        error, seld_score = error * np.nan, (error_rate + (1 - f_score)) / 2
+    elif rule.distances:
         seld_score = _known_mean(np.stack([1 - f_score, error / 180, distance], axis=-1))
     else:
         seld_score = (error_rate + (1 - f_score) + error / 180 + (1 - recall)) / 4
     values = (error_rate, f_score, error, recall, distance, seld_score)
-    return dict(zip(_MEASURES, values, strict=True))
+    return dict(zip(MEASURES, values, strict=True))
 
 
 def _known_mean(values: np.ndarray) -> np.ndarray:
@@ -347,9 +415,9 @@ def _known_mean(values: np.ndarray) -> np.ndarray:
     return np.nansum(values, axis=-1) / np.where(known > 0, known, np.nan)
 
 
-def _plain(scores: dict[str, Any]) -> dict[str, Any]:
+def _plain(scores: dict[str, Any], metric: Metric) -> dict[str, Any]:
     """As JSON can hold them. Without a pair, the localization error is the worst there is."""
-    missing = {"localization_error": 180.0}
+    missing = {"localization_error": 180.0} if RULES[metric].directions else {}
     return {key: missing.get(key) if np.isnan(v) else float(v) for key, v in scores.items()}
 
 
@@ -366,29 +434,34 @@ def _class_scores(
     return {
         name: ClassScores(
             references=int(counts[index, Count.REFERENCES]),
-            **_plain({key: column[index] for key, column in columns.items()}),
+            **_plain({key: column[index] for key, column in columns.items()}, metric),
         )
         for index, name in enumerate(names)
     }
 
 
-def _jackknife(
-    counts: np.ndarray, errors: np.ndarray, average: Average, metric: Metric
-) -> dict[str, tuple[float, float]]:
+def _subsets(counted: _Counted, average: Average, metric: Metric) -> dict[str, np.ndarray]:
+    """Each score of all recordings, followed by those with one recording left out."""
+    if len(counted.counts) < 2:
+        raise SELDError("intervals need two recordings or more")
+    counts, errors = (
+        part.sum(axis=0) - np.concatenate([0 * part[:1], part])
+        for part in (counted.counts, counted.errors)
+    )
+    return averaged_scores(counts, errors, average, metric)
+
+
+def _jackknife(subsets: Mapping[str, np.ndarray]) -> dict[str, tuple[float, float, float]]:
+    """Each value of the whole, and the ends of its 95 % interval."""
     from scipy.special import stdtrit  # slow to import
 
-    n = len(counts)
-    if n < 2:
-        raise SELDError("intervals need two recordings or more")
-    whole = averaged_scores(counts.sum(axis=0), errors.sum(), average, metric)
-    subsets = averaged_scores(counts.sum(axis=0) - counts, errors.sum() - errors, average, metric)
     intervals = {}
-    for key, values in subsets.items():
-        centre = n * whole[key] - (n - 1) * values.mean()
-        reach = stdtrit(n - 1, 0.975) * math.sqrt((n - 1) * values.var())
-        if np.isfinite(centre):
-            low, high = np.clip([centre - reach, centre + reach], 0, _MEASURES[key].highest)
-            intervals[key] = (float(low), float(high))
+    for key, (whole, *values) in subsets.items():
+        n = len(values)
+        centre = float(n * whole - (n - 1) * np.mean(values))
+        reach = float(stdtrit(n - 1, 0.975)) * math.sqrt((n - 1) * np.var(values))
+        if math.isfinite(centre):
+            intervals[key] = (float(whole), centre - reach, centre + reach)
     return intervals
 
 

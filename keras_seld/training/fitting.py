@@ -20,6 +20,8 @@ from keras_seld.utils.errors import SELDError
 from keras_seld.utils.progress import progress_bar
 
 _EPOCHS_WITHOUT_END = 10**7
+_LONGEST_INTERVAL_STEPS = 20
+_FEWEST_RATES_IN_AN_EPOCH = 15
 _SET_THE_RATE = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
 
 
@@ -89,11 +91,15 @@ def on_one_device(model: keras.Model, devices: Devices) -> keras.Model:
 class _Driver(keras.callbacks.Callback):
     """Sets the learning rate, watches the loss and the clock, and validates.
 
+    The first three happen only every few steps, so that an accelerator need not wait for the host.
+    Keras reads each step's loss on another thread.
+
     Attributes:
         sets_rate: Whether the rate follows the settings. Else it is the user's to set.
     """
 
     sets_rate = True
+    async_safe = True
 
     def __init__(
         self,
@@ -108,13 +114,16 @@ class _Driver(keras.callbacks.Callback):
         self._validated, self._examples = validated, corpus.split("validation")
         self._settings, self._seed = config.training, config.seed
         self._devices, self._steps = devices, steps
+        self._interval = min(max(steps // _FEWEST_RATES_IN_AN_EPOCH, 1), _LONGEST_INTERVAL_STEPS)
+        self._loss, self._has_stepped = 0.0, False
+        self._cached = [example.audio for example in corpus.examples]
         self._origin, self._seconds = time.monotonic() - seconds_used, seconds_used
         # A new run's schedule starts when the first step, which compiles the model, is over.
         self._startup_seconds: float | None = 0.0 if seconds_used else None
 
-    def _progress(self, batch: int) -> float:
+    def _progress(self, steps: float) -> float:
         if self._settings.epoch_limit:
-            return (self._epoch + (batch + 0.5) / self._steps) / self._settings.epoch_limit
+            return (self._epoch + steps / self._steps) / self._settings.epoch_limit
         if self._startup_seconds is None:
             return 0.0
         assert self._settings.minutes
@@ -123,29 +132,40 @@ class _Driver(keras.callbacks.Callback):
 
     def on_epoch_begin(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         self._epoch = epoch
+        for audio in self._cached:
+            audio.mark_used()
         self._bar = progress_bar(None, f"epoch {epoch + 1}", total=self._steps, unit="step")
 
     def on_train_batch_begin(self, batch: int, logs: dict[str, Any] | None = None) -> None:
         if batch == 0 and keras.backend.backend() == "torch":  # its dropout has a global seed
             keras.utils.set_random_seed((self._seed + 7919 * self._epoch) % 2**31)
+        self._bar.update()
+        first_is_over = self._startup_seconds is None and self._has_stepped
+        self._has_stepped = True
+        if batch % self._interval and not first_is_over:
+            return
+        if self._devices.shard[1] == 1:  # hosts would see it at different steps, and part ways
+            self._require_finite(self._loss)
+        self._bar.set_postfix_str(f"loss {self._loss:.4f}", refresh=False)
+        if self._settings.minutes:
+            self._read_clock()
+        if first_is_over:
+            self._startup_seconds = self._seconds
         if self.sets_rate:
+            start = batch - batch % self._interval
+            middle = (start + min(start + self._interval, self._steps)) / 2
             self.model.optimizer.learning_rate = learning_rate(
-                self._settings, self._progress(batch)
+                self._settings, self._progress(middle)
             )
 
     def on_train_batch_end(self, batch: int, logs: dict[str, Any] | None = None) -> None:
         assert logs is not None
-        self._require_finite(logs["loss"])
-        self._bar.set_postfix_str(f"loss {logs['loss']:.4f}", refresh=False)
-        self._bar.update()
-        if self._settings.minutes:
-            self._read_clock()
-        if self._startup_seconds is None:
-            self._startup_seconds = self._seconds
+        self._loss = logs["loss"]
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         assert logs is not None
         self._bar.close()
+        self._require_finite(logs["loss"])
         self._require_finite(sum(float(weight.sum()) for weight in self.model.get_weights()))
         if self._examples:
             logs.update(self._devices.on_chief(self._validate))

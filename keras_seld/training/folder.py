@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from keras_seld.config import Config
 from keras_seld.datasets.layouts import SPLITS
 from keras_seld.datasets.loading import Corpus
+from keras_seld.labels.files import write_labels
 from keras_seld.training.compiling import UserParts
 from keras_seld.training.identity import start_difference
 from keras_seld.utils.errors import SELDError, warn
@@ -112,6 +113,7 @@ class RunFolder(OutputFolder):
             "network": network,
             "start": start,
             "user_parts": parts.identity(),
+            "model_labelled": [str(e.recording.audio) for e in corpus.examples if e.model_labelled],
             "split": {
                 split: [str(example.recording.audio) for example in corpus.split(split)]
                 for split in SPLITS[:2]
@@ -125,10 +127,21 @@ class RunFolder(OutputFolder):
             self.remove(path for path in self.files() if path != self._run_file)
         self._overwrite = False
         self.write_text(self._run_file, json.dumps(run, indent=1) + "\n")
+        self._write_model_labelled(corpus)
         if self.owns(self._config_file) or not self._config_file.exists():  # else it was edited
             given = [role for role, part in vars(parts).items() if part is not None]
             remarks = "".join(f"# Python code gave this run its {role}.\n" for role in given)
             self.write_text(self._config_file, remarks + config.to_toml())
+
+    def _write_model_labelled(self, corpus: Corpus) -> None:
+        """Keep the labels whose directions were estimated, so that they can be looked at."""
+        datasets = list(dict.fromkeys(example.recording.dataset for example in corpus.examples))
+        for example in (example for example in corpus.examples if example.model_labelled):
+            number = str(datasets.index(example.recording.dataset) + 1)
+            path = self.path / "model-labelled" / number / f"{example.recording.name}.csv"
+            if not path.exists():
+                with self.write(path) as draft:
+                    write_labels(draft, example.events.replace(classes=None))
 
     def _read_run(self) -> dict[str, Any]:
         """The content of `run.json`, which is empty if there is none."""

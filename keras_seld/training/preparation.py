@@ -5,6 +5,7 @@ from pathlib import Path
 import keras
 
 from keras_seld.architectures import CUSTOM_ARCHITECTURE, DEFAULT_ARCHITECTURE, architecture_names
+from keras_seld.audio.microphones import AMBIX, Microphone
 from keras_seld.bundled.lookup import model_path
 from keras_seld.config import Config
 from keras_seld.datasets.checks import NO_DISTANCES, load_checked
@@ -53,12 +54,13 @@ def starting_point(
 def config_for_model(config: Config, info: ModelInfo) -> Config:
     """A model keeps its type of features and its distances, and may move to another array."""
     if config.array and not info.array:
-        info.microphone.network_input.require_convertible(config.array)
+        board, values = config.microphone, config.given()
+        del values["array"]
+        config = Config.parse(values).with_channels(AMBIX.adapt(board))
     if info.array:
-        if config.data.channels not in (None, "mic") or (
-            "array" in config.model_fields_set and not config.array
-        ):
-            raise SELDError("the model takes an array's signals, not ambisonics")
+        declined = "array" in config.model_fields_set and not config.array
+        if declined or (config.data.channels != "mic" and isinstance(config.setup, Microphone)):
+            raise SELDError("the model takes an array's own signals, not ambisonics")
         array = config.array or info.array
         if "features" in array.model_fields_set and array.features != info.array.features:
             raise SELDError(f"the model takes {info.array.features} features")

@@ -58,9 +58,7 @@ class Validation:
         for first in range(0, len(windows), _WINDOWS_AT_ONCE):
             some = windows[first : first + _WINDOWS_AT_ONCE]
             clips = [cut_clip(examples[i], w.start, size, layout) for i, w in some]
-            output = runner.run_features(
-                [clip.extractor.to_features(clip.planes) for clip in clips]
-            )
+            output = runner.run([clip.extractor.to_features(clip.planes) for clip in clips])
             for (index, window), tracks in zip(some, layout.split(output), strict=True):
                 parts[index].append(window.own(tracks))
             if callable(getattr(model, "loss", None)):

@@ -9,8 +9,8 @@ import soxr
 
 from keras_seld import Ambisonics, FeatureSettings, SELDError
 from keras_seld.datasets.cache import FeatureCache
-from keras_seld.features import extract_features, feature_extractor
-from tests.support import RATE, python, scene, write_recording
+from keras_seld.features import feature_extractor
+from tests.support import RATE, extract_features, python, scene, write_recording
 
 
 def test_the_cache_is_accurate_reused_and_renewed(tmp_path):
