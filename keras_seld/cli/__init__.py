@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     from keras_seld.cli.native_output import filtered_native_output, report_crashes
     from keras_seld.utils.errors import SELDError
 
-    run = getattr(commands, arguments.command)
+    run = getattr(commands, arguments.command.replace("-", "_"))
     report_crashes()
     with (
         command_line_messages(arguments),

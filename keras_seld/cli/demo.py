@@ -5,11 +5,11 @@ from pathlib import Path
 
 from keras_seld.config import Config
 from keras_seld.datasets.layouts import find_audio
+from keras_seld.evaluation import evaluate
 from keras_seld.export import export_model
 from keras_seld.export.destination import require_destination
 from keras_seld.inference import Predictor
 from keras_seld.inference.folders import predict_files
-from keras_seld.metrics import evaluate
 from keras_seld.synthesis import synthesize
 from keras_seld.synthesis.generated import write_built_in_sounds
 from keras_seld.training.run import train

@@ -1,4 +1,4 @@
-"""From audio in a pipe to one line of JSON for each detection."""
+"""From audio in a pipe to lines of JSON: for each detection, or for news of whole events."""
 
 import json
 import time
@@ -7,15 +7,17 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from keras_seld.audio.microphones import Channels, Microphone
+from keras_seld.audio.channels import Channels
 from keras_seld.audio.pcm_stream import PcmStream
 from keras_seld.inference.runners import Runner
 from keras_seld.inference.streaming import StreamingDetector
 from keras_seld.labels.events import Events
+from keras_seld.labels.tracker import EventChange
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import warn
 
 _BEHIND_SECONDS = 1.0
+_HEARTBEAT_FRAMES = 10
 
 
 def stream_to_json(
@@ -23,23 +25,41 @@ def stream_to_json(
     audio: PcmStream,
     out: TextIO,
     *,
-    channels: Channels | Microphone | None = None,
+    channels: Channels | None = None,
+    events: bool = False,
     **options: Any,
 ) -> None:
-    """Write and flush lines until the audio ends. Options are those of `StreamingDetector`."""
-    detector = StreamingDetector(
-        model, audio.sample_rate, channels=channels, header=audio.header, **options
-    )
+    """Write and flush lines until the audio ends: for frames, or with `events` for whole events.
 
-    def write(events: Events) -> None:
-        out.writelines(f"{json.dumps(row)}\n" for row in _rows(events, detector.info.classes))
-        out.flush()
+    The other options are those of `StreamingDetector`.
+    """
+    changes: list[EventChange] = []
+    detector = StreamingDetector(
+        model,
+        audio.sample_rate,
+        channels=channels,
+        header=audio.header,
+        on_change=changes.append if events else None,
+        **options,
+    )
+    last_line = 0
+
+    def write(found: Events) -> None:
+        nonlocal last_line
+        now = detector.final_frames
+        rows = list(map(_change_row, changes) if events else _frame_rows(found, detector.classes))
+        changes.clear()
+        if events and not rows and now - last_line >= _HEARTBEAT_FRAMES:
+            rows = [{"type": "heartbeat", "time": now / LABEL_FRAMES_PER_SECOND}]
+        if rows:
+            out.writelines(f"{json.dumps(row)}\n" for row in rows)
+            out.flush()
+            last_line = now
 
     behind = reported = 0.0
     for block in audio.blocks():
         began = time.monotonic()
-        if len(events := detector.push(block)):
-            write(events)
+        write(detector.push(block))
         behind = max(behind + time.monotonic() - began - len(block) / audio.sample_rate, 0)
         reported = reported if behind else 0.0
         if behind > max(_BEHIND_SECONDS, 2 * reported):
@@ -51,7 +71,17 @@ def stream_to_json(
     write(detector.finish())
 
 
-def _rows(events: Events, classes: tuple[str, ...]) -> Iterator[dict[str, Any]]:
+def _change_row(change: EventChange) -> dict[str, Any]:
+    """A start and an end speak of the whole event so far, and an update of its last half second."""
+    event = change.event
+    row = {"type": change.type, "id": event.id, "time": event.offset_seconds} | event.to_dict()
+    left_out = {"start": ["offset"], "update": ["onset", "offset"], "end": []}[change.type]
+    return {key: value for key, value in row.items() if key not in left_out and value is not None}
+
+
+def _frame_rows(events: Events, classes: tuple[str, ...]) -> Iterator[dict[str, Any]]:
+    if not len(events):
+        return
     columns = {
         "time": events.frame / LABEL_FRAMES_PER_SECOND,
         "frame": events.frame,

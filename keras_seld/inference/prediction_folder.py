@@ -1,22 +1,51 @@
 """The output folder of `predict`, in which all label files follow one list of classes."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from keras_seld.labels.class_files import LABEL_SUFFIXES, states_classes, write_classes
+from keras_seld.labels.event_lists import RAVEN_SUFFIX
 from keras_seld.labels.files import EVENT_LIST_SUFFIX
-from keras_seld.utils.constants import CLASSES_FILE
+from keras_seld.labels.whole_events import WholeEvent
+from keras_seld.utils.constants import CLASSES_FILE, CLIPS_SUFFIX
 from keras_seld.utils.errors import SELDError, listed, warn
 from keras_seld.utils.files import find_files
 from keras_seld.utils.outputs import RECORD_FOLDER, OutputFolder, folder_beside
 
-EXTRAS = {"events": EVENT_LIST_SUFFIX, "audacity": ".audacity.txt", "plot": ".png"}
+EXTRAS = {
+    "events": EVENT_LIST_SUFFIX,
+    "audacity": ".audacity.txt",
+    "raven": f".Table.1{RAVEN_SUFFIX}",
+    "plot": ".png",
+    "clips": CLIPS_SUFFIX,
+}
 """What can be written beside each label file, and how its name ends."""
+
+SUMMARIES = {"events": f"_all{EVENT_LIST_SUFFIX}", "review": "review.html"}
+"""The files that speak of all recordings in the folder."""
+
+_CLIP_NAME = re.compile(r"\d{4,}_.*\.wav")
 
 
 def result_files(table: Path) -> list[Path]:
-    """A recording's label file, and then all extras that it can have."""
+    """A recording's label file, and then all extras that it can have. Clips are one folder."""
     return [table, *(table.with_suffix(ending) for ending in EXTRAS.values())]
+
+
+def clip_path(table: Path, event: WholeEvent) -> Path:
+    """Where an event's clip goes. Its name holds no sign that a file system could refuse."""
+    name = re.sub(r"\W+", "-", event.class_name)[:40]
+    return table.with_suffix(CLIPS_SUFFIX) / f"{event.id:04d}_{name}.wav"
+
+
+def _with_clips(paths: Sequence[Path]) -> list[Path]:
+    """The files among some results, with each folder of clips replaced by the clips in it."""
+    files = []
+    for path in paths:
+        is_clips = path.suffix == CLIPS_SUFFIX and (path.is_dir() or not path.exists())
+        files += [p for p in path.glob("*") if _CLIP_NAME.fullmatch(p.name)] if is_clips else [path]
+    return files
 
 
 class PredictionFolder(OutputFolder):
@@ -39,10 +68,25 @@ class PredictionFolder(OutputFolder):
         parents = {parent for table in tables.values() for parent in table.parents}
         if blocked := [path for path in parents if path.exists() and not path.is_dir()]:
             raise SELDError(f"{listed(blocked)}: is a file; choose another output folder")
-        endings = [".csv", *(EXTRAS[extra] for extra in extras)]
-        new = [table.with_suffix(ending) for table in tables.values() for ending in endings]
-        old = [path for table in tables.values() for path in result_files(table) if self.owns(path)]
-        self.require_free(dict.fromkeys(new + old), overwrite=overwrite, inputs=tables)
+        endings = [".csv", *(EXTRAS[extra] for extra in extras if extra in EXTRAS)]
+        new = _with_clips([table.with_suffix(end) for table in tables.values() for end in endings])
+        results = [path for table in tables.values() for path in result_files(table)]
+        old = list(filter(self.owns, _with_clips(results)))
+        summaries = [self.path / name for name in SUMMARIES.values()]
+        if taken := set(results).intersection(summaries):
+            raise SELDError(
+                f"{listed(taken)}: is the name of the table of all events; rename its recording"
+            )
+        self.require_free(
+            (self.path / SUMMARIES[e] for e in extras if e in SUMMARIES), overwrite=True
+        )
+        # What a run that was stopped left of a recording's results is simply made again.
+        unfinished = [table for table in tables.values() if self.remarks.get(table) == {}]
+        leftovers = _with_clips([path for table in unfinished for path in result_files(table)])
+        self.require_free(leftovers and set(new).intersection(leftovers), overwrite=True)
+        others = dict.fromkeys(new + old).keys() - leftovers
+        self.require_free(sorted(others), overwrite=overwrite, inputs=tables)
+        old += summaries
         if self._bare:
             self._require_bare()
             if states_classes(folder_beside(self.path), self._classes):
@@ -58,7 +102,7 @@ class PredictionFolder(OutputFolder):
 
     def make_way(self, table: Path) -> None:
         """Remove a recording's old extras, and state the classes before its results are written."""
-        self.remove([*self._outdated, *result_files(table)[1:]])
+        self.remove([*self._outdated, *_with_clips(result_files(table)[1:])])
         self._outdated = []
         if self._bare:
             if not states_classes(folder_beside(self.path), self._classes):

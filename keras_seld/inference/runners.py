@@ -6,19 +6,25 @@ import threading
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from keras_seld.audio.microphones import AMBIX, Ambisonics, Microphone
+from keras_seld.audio.microphones import AMBIX, MicArray, Microphone
 from keras_seld.bundled.lookup import model_path
+from keras_seld.features import (
+    WAVEFORM_ONLY,
+    FeatureExtractor,
+    WaveformExtractor,
+    feature_extractor,
+)
 from keras_seld.model_spec import INFO_FILE, ModelInfo, check_model_format
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import PathLike
-from keras_seld.utils.geometry import FROM_AMBIX
 
 if TYPE_CHECKING:
     import keras
@@ -32,9 +38,14 @@ _LARGEST_INFO_BYTES = 2**20
 
 
 class Runner(ABC):
-    """A model that is ready to run, whatever its format."""
+    """A network that is ready to run, whatever its format.
+
+    Attributes:
+        file: The file that holds its weights, if it was opened from one.
+    """
 
     info: ModelInfo
+    file: Path | None = None
 
     @property
     def device_rate(self) -> int:
@@ -42,17 +53,18 @@ class Runner(ABC):
         return self.info.sample_rate
 
     @property
-    def input_microphone(self) -> Microphone:
-        """The format of the waveform that `run` takes."""
-        return self.info.microphone.network_input
+    def own_microphone(self) -> Microphone:
+        """The format that the network itself is for: AmbiX, or one array."""
+        return self.info.array or AMBIX
+
+    def extractor(self, microphone: Microphone) -> FeatureExtractor:
+        """What gives `run` its input, from a microphone that `own_microphone` has adapted."""
+        info = self.info
+        return feature_extractor(info.array or microphone, info.feature_settings, info.inputs)
 
     @abstractmethod
-    def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
-        """Multi-ACCDOA (windows, label frames, width) for the windows at those label frames.
-
-        The waveform is (samples, channels) at the model's rate, and holds every window whole. Its
-        format is `input_microphone`. Several threads may call this at once.
-        """
+    def run(self, windows: Sequence[np.ndarray]) -> np.ndarray:
+        """Multi-ACCDOA (windows, label frames, width). Several threads may call this at once."""
 
 
 class KerasRunner(Runner):
@@ -66,15 +78,10 @@ class KerasRunner(Runner):
 
     @property
     def device_rate(self) -> int:
-        return (self.info.array or self.info).sample_rate
+        microphone = self.info.microphone
+        return (microphone if isinstance(microphone, MicArray) else self.info).sample_rate
 
-    def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
-        extractor = self.info.extractor
-        features, step = extractor.extract(waveform), extractor.steps_per_label
-        length = self.info.window_label_frames * step
-        return self.run_features([features[start * step :][:length] for start in starts])
-
-    def run_features(self, windows: Sequence[np.ndarray]) -> np.ndarray:
+    def run(self, windows: Sequence[np.ndarray]) -> np.ndarray:
         """Batches come in two sizes only, since each new shape is compiled anew.
 
         The smaller is two: oneDNN convolves a single example a hundred times as slowly.
@@ -91,28 +98,48 @@ class KerasRunner(Runner):
 
 
 class ExportedRunner(Runner):
+    """It runs the network alone if the export allows that, and else the whole graph."""
+
+    _takes_features: bool
+
     @property
-    def input_microphone(self) -> Microphone:
-        """A graph that converts A-format takes nothing else."""
-        return AMBIX if isinstance(self.info.microphone, Ambisonics) else self.info.microphone
+    def own_microphone(self) -> Microphone:
+        """A whole graph that takes the signals of capsules takes nothing else."""
+        if self._takes_features:
+            return super().own_microphone
+        array = self.info.microphone.array
+        return array.updated(features="gcc_phat") if array else AMBIX
+
+    def extractor(self, microphone: Microphone) -> FeatureExtractor:
+        if self._takes_features:
+            return super().extractor(microphone)
+        if isinstance(microphone, MicArray) and microphone.gives_ambisonic_features:
+            raise SELDError(WAVEFORM_ONLY)
+        settings = self.info.feature_settings.model_copy(
+            update={"sample_rate": self.info.sample_rate}
+        )
+        return WaveformExtractor(self.own_microphone, settings)
+
+    def run(self, windows: Sequence[np.ndarray]) -> np.ndarray:
+        if self._takes_features:
+            return np.concatenate([self._network(window[None]) for window in windows])
+        microphone = self.info.microphone
+        unmixing = np.linalg.pinv(microphone.mixing_matrix(microphone.delivered_channels("export")))
+        return np.concatenate([self.outputs(w[None] @ unmixing)["accdoa"] for w in windows])
 
     @abstractmethod
     def outputs(self, waveform: np.ndarray) -> dict[str, np.ndarray]:
-        """All outputs for one window (1, samples, channels) in the model's own channel order."""
+        """All outputs for one window (1, samples, channels), as the device delivers it."""
 
-    def run(self, waveform: np.ndarray, starts: Sequence[int]) -> np.ndarray:
-        if isinstance(microphone := self.info.microphone, Ambisonics) and microphone != AMBIX:
-            waveform = waveform @ FROM_AMBIX[microphone.order]
-        firsts = [start * self.info.label_frame_samples for start in starts]
-        windows = [waveform[None, first : first + self.info.window_samples] for first in firsts]
-        return np.concatenate([self.outputs(window)["accdoa"] for window in windows])
+    @abstractmethod
+    def _network(self, features: np.ndarray) -> np.ndarray: ...
 
     def _require_shapes(self, path: Path, shapes: Mapping[str, Sequence[int]]) -> None:
         """Raise unless the graph's input and outputs, by name, are what its `info` says."""
         info = self.info
         slots = (1, info.window_label_frames, len(info.classes), info.tracks)
         expected = {
-            "waveform": (1, info.window_samples, info.microphone.channel_count),
+            "waveform": (1, info.window_samples, info.microphone.delivered_channels(path)),
             "accdoa": (1, info.window_label_frames, info.layout.width),
             "confidences": slots,
         }
@@ -128,29 +155,49 @@ class TFLiteRunner(ExportedRunner):
     """Each thread that calls it gets an interpreter, which scales better than one on all cores."""
 
     def __init__(self, path: Path) -> None:
-        self.info, self._content = _exported_info(path), path.read_bytes()
-        self._idle: SimpleQueue[Any] = SimpleQueue()
+        from keras_seld.inference.subgraph import network_alone
+
+        self.info, content = _exported_info(path), path.read_bytes()
+        self._whole = _Interpreters(content)
         try:
-            detect = self._new_interpreter()
+            with self._whole.borrow() as interpreter:
+                detect = interpreter.get_signature_runner()
         except (ValueError, RuntimeError) as error:
             raise SELDError(f"{path}: cannot be opened: {error}") from None
         details = detect.get_input_details() | detect.get_output_details()
         self._require_shapes(path, {name: detail["shape"] for name, detail in details.items()})
-        self._idle.put(detect)
+        network = network_alone(content)
+        self._takes_features, self._part = bool(network), _Interpreters(network or content)
 
     def outputs(self, waveform: np.ndarray) -> dict[str, np.ndarray]:
-        try:
-            detect = self._idle.get_nowait()
-        except Empty:
-            detect = self._new_interpreter()
-        outputs = detect(waveform=np.ascontiguousarray(waveform))
-        self._idle.put(detect)
-        return outputs
+        with self._whole.borrow() as interpreter:
+            return interpreter.get_signature_runner()(waveform=np.ascontiguousarray(waveform))
 
-    def _new_interpreter(self) -> Any:
+    def _network(self, features: np.ndarray) -> np.ndarray:
+        with self._part.borrow() as interpreter:
+            interpreter.allocate_tensors()
+            interpreter.set_tensor(interpreter.get_input_details()[0]["index"], features)
+            interpreter.invoke()
+            return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+
+
+class _Interpreters:
+    """As many interpreters of one flatbuffer as are in use at a time."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self._idle: SimpleQueue[Any] = SimpleQueue()
+
+    @contextmanager
+    def borrow(self) -> Iterator[Any]:
         from ai_edge_litert.interpreter import Interpreter
 
-        return Interpreter(model_content=self._content, num_threads=1).get_signature_runner()
+        try:
+            interpreter = self._idle.get_nowait()
+        except Empty:
+            interpreter = Interpreter(model_content=self._content, num_threads=1)
+        yield interpreter
+        self._idle.put(interpreter)
 
 
 class SavedModelRunner(ExportedRunner):
@@ -162,10 +209,14 @@ class SavedModelRunner(ExportedRunner):
         signature = self._loaded.signatures["serving_default"]
         specs = signature.structured_input_signature[1] | signature.structured_outputs
         self._require_shapes(path, {name: spec.shape for name, spec in specs.items()})
+        self._takes_features = hasattr(self._loaded, "network")
 
     def outputs(self, waveform: np.ndarray) -> dict[str, np.ndarray]:
         outputs = self._loaded.signatures["serving_default"](waveform=waveform)
         return {name: tensor.numpy() for name, tensor in outputs.items()}
+
+    def _network(self, features: np.ndarray) -> np.ndarray:
+        return self._loaded.network(features).numpy()
 
 
 def open_runner(model: Model) -> Runner:
@@ -175,13 +226,17 @@ def open_runner(model: Model) -> Runner:
     if not isinstance(model, str | os.PathLike):
         return KerasRunner(model)
     path = model_path(model, ".tflite")
+    runner: Runner
     if path.is_dir():
-        return SavedModelRunner(path)
-    if path.suffix.lower() == ".tflite":
-        return TFLiteRunner(path)
-    from keras_seld.models.storage import load_model
+        runner, path = SavedModelRunner(path), path / "variables" / "variables.index"
+    elif path.suffix.lower() == ".tflite":
+        runner = TFLiteRunner(path)
+    else:
+        from keras_seld.models.storage import load_model
 
-    return KerasRunner(load_model(path))
+        runner = KerasRunner(load_model(path))
+    runner.file = path
+    return runner
 
 
 def model_info(model: Model) -> ModelInfo:

@@ -1,20 +1,23 @@
 """Events from live audio, after a fixed delay."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from keras_seld.audio.channels import Channels
 from keras_seld.audio.conversion import AudioConverter
 from keras_seld.audio.formats import check_channel_count, resolve_format
-from keras_seld.audio.microphones import Channels, Microphone
+from keras_seld.audio.microphones import MicArray
 from keras_seld.audio.pcm_stream import STREAM_NAME
 from keras_seld.audio.riff import WavHeader
 from keras_seld.audio.samples import check_scale, checked_rate, count_channels
-from keras_seld.inference.ensemble import Ensemble
+from keras_seld.inference.ensemble import Ensemble, Listener
 from keras_seld.inference.runners import Model
 from keras_seld.inference.tracking import SourceTracker
+from keras_seld.inference.windows import SlidingFeatures
 from keras_seld.labels.events import Events
+from keras_seld.labels.tracker import EventChange
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import SELDError, listed, warn
 
@@ -31,8 +34,8 @@ class StreamingDetector:
 
     Args:
         model: A Keras model, the path of a model in any format, a bundled name, or a list of them.
-        sample_rate: The rate of the blocks, in Hz. Defaults to the rate that the model was made
-            for.
+        sample_rate: The rate of the blocks, in Hz. Defaults to that of the array that `channels`
+            names, or else to the rate that the model was made for.
         delay_seconds: How much audio after a label frame is waited for, at most. A longer delay
             gives the model more context, and takes less computing. Defaults to 0.5.
         channels: What the blocks hold, as for `predict`. Defaults to the model's own format.
@@ -40,11 +43,16 @@ class StreamingDetector:
         threshold: The length above which a track is active. Defaults to the model's own.
         smoothing_frames: How many label frames to each side are averaged. Defaults to the
             model's own.
+        only: The names of the classes to report. Defaults to all.
+        any_sound: Whether to give directions without classes. Defaults to `False`.
+        on_change: A function that is called with each `EventChange`, as whole events start, go on
+            and end.
         header: The WAV header that the `stream` command found before the samples, which may
             state their format. Defaults to none.
 
     Attributes:
         info: The model's `ModelInfo`.
+        classes: The class names that the events carry.
         final_frames: For how many label frames all events have been returned.
 
     Raises:
@@ -68,38 +76,49 @@ class StreamingDetector:
         sample_rate: float | None = None,
         *,
         delay_seconds: float = 0.5,
-        channels: Channels | Microphone | None = None,
+        channels: Channels | None = None,
         threshold: float | None = None,
         smoothing_frames: int | None = None,
+        only: Sequence[str] | None = None,
+        any_sound: bool = False,
+        on_change: Callable[[EventChange], object] | None = None,
         header: WavHeader | None = None,
     ) -> None:
         if not 0 <= delay_seconds < math.inf:
             raise SELDError(f"the delay must be 0 seconds or more, not {delay_seconds}")
-        self._ensemble = Ensemble(model, threshold=threshold, smoothing_frames=smoothing_frames)
-        self.info = info = self._ensemble.info
-        self._rate = checked_rate(
-            STREAM_NAME, self._ensemble.device_rate if sample_rate is None else sample_rate
+        ensemble = Ensemble(
+            model,
+            threshold=threshold,
+            smoothing_frames=smoothing_frames,
+            only=only,
+            any_sound=any_sound,
         )
-        count = info.microphone.channel_count
+        self.info = info = ensemble.info
+        self.classes, declared = ensemble.selection.layout.classes, ensemble.declared(channels)
+        if sample_rate is None:
+            named = isinstance(declared, MicArray) and declared.gives_ambisonic_features
+            sample_rate = getattr(declared, "sample_rate", 0) if named else ensemble.device_rate
+        self._rate = checked_rate(STREAM_NAME, sample_rate)
         audio_format = resolve_format(
             STREAM_NAME,
-            header.sample_layout(STREAM_NAME).channel_count if header and header.chunks else count,
-            declared=self._ensemble.declared(channels),
+            header.sample_layout(STREAM_NAME).channel_count if header and header.chunks else None,
+            declared=declared,
             default=info.microphone,
             header=header,
         )
         self._microphone = audio_format.microphone
+        self._listener = listener = Listener(ensemble, self._microphone)
         self._converter = AudioConverter(
             self._microphone,
-            self._ensemble.input_microphone,
+            listener.input_microphone,
             self._rate,
-            info.sample_rate,
+            listener.sample_rate,
             name=STREAM_NAME,
             routine_mask=audio_format.routine_mask,
         )
         for note in audio_format.notes:
             warn(f"{STREAM_NAME}: {note}")
-        info.warn_of_rate(STREAM_NAME, self._rate)
+        info.warn_of_rate(STREAM_NAME, self._microphone, self._rate)
 
         # Half of the delay is context for the model, and half lets it run less often. At three
         # quarters of a window, frames come from the middle of one, and more delay gains nothing.
@@ -109,11 +128,15 @@ class StreamingDetector:
         self._lookahead = delay + 1 - self._hop
 
         self.final_frames = 0
-        self._tracker = SourceTracker()
-        self._no_events = Events(classes=info.classes)
-        self._unread = np.empty((0, count), np.float32)
-        self._recent: list[np.ndarray] = [self._unread]  # from sample `_dropped` to `_received`
-        self._dropped = self._received = self._pieces = self._failed_checks = 0
+        self._numbering, self._tracker = SourceTracker(), ensemble.tracker()
+        self._on_change = on_change
+        self._no_events = Events(classes=self.classes)
+        self._unread = np.empty((0, self._microphone.channel_count), np.float32)
+        self._windows = {
+            extractor: SlidingFeatures(extractor, info.window_label_frames)
+            for extractor in listener.extractors
+        }
+        self._received = self._pieces = self._failed_checks = 0
         self._first_sounds: list[np.ndarray] | None = []
         self._dead: list[str] = []
         self._warned_of_format = self._finished = False
@@ -170,33 +193,35 @@ class StreamingDetector:
         self._check_format()
         if self._pieces < _PIECES_PER_CHECK and self._received:
             self._check_levels()
-        end = -(-self._received // self.info.label_frame_samples)
+        end = -(-self._received // self._listener.label_frame_samples)
         if end > self.final_frames:
             found.append(self._detect(end, end))
+        self._report(self._tracker.finish())
         return Events.concatenate(found) if found else self._no_events
 
     def _advance(self, samples: np.ndarray) -> list[Events]:
-        self._recent.append(samples)
+        for window in self._windows.values():
+            window.add(samples)
         self._received += len(samples)
-        found, step = [], self.info.label_frame_samples
+        found, step = [], self._listener.label_frame_samples
         while (end := self.final_frames + self._hop + self._lookahead) * step <= self._received:
             found.append(self._detect(end, end - self._lookahead))
         return found
 
     def _detect(self, end: int, stop: int) -> Events:
         """The events before the label frame `stop`, from the window that ends at `end`."""
-        step, start = self.info.label_frame_samples, max(end - self.info.window_label_frames, 0)
-        recent = np.concatenate(self._recent)[start * step - self._dropped :]
-        self._recent, self._dropped = [recent], start * step
-        window = recent[: (end - start) * step]
-        if missing := self.info.window_samples - len(window):
-            window = np.pad(window, [(0, missing), (0, 0)])
+        start = max(end - self.info.window_label_frames, 0)
+        features = {extractor: window.ending_at(end) for extractor, window in self._windows.items()}
         first, self.final_frames = self.final_frames, stop
-        tracks = self._ensemble.tracks(window, [0])[0, first - start : stop - start]
-        events = self._ensemble.layout.to_events(
-            tracks, self._ensemble.thresholds, first_frame=first
-        )
-        return self._tracker.number(events)
+        tracks = self._listener.tracks(features, [0], slice(first - start, stop - start))[0]
+        if self._on_change:
+            self._report(self._tracker.push(self._listener.events(tracks, first, faint=True), stop))
+        return self._numbering.number(self._listener.events(tracks, first))
+
+    def _report(self, changes: list[EventChange]) -> None:
+        for change in changes:
+            assert self._on_change
+            self._on_change(change)
 
     def _check_scale(self, block: np.ndarray) -> None:
         """The scale is judged once, on the first samples that are not digital silence."""
@@ -221,7 +246,7 @@ class StreamingDetector:
 
     def _check_levels(self) -> None:
         """Warn of channels that have died since the last check."""
-        stats, seconds = self._converter.stats, self._received / self.info.sample_rate
+        stats, seconds = self._converter.stats, self._received / self._listener.sample_rate
         dead = ["all"] if stats.silent else stats.dead_channels
         if set(dead) - set(self._dead):
             what = "all channels are" if stats.silent else f"channel {listed(dead)} is"

@@ -1,10 +1,12 @@
 """Covering a recording with overlapping windows."""
 
-from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+
+from keras_seld.features import FeatureExtractor
+from keras_seld.utils.constants import FRAMES_PER_LABEL
 
 
 class Window(NamedTuple):
@@ -27,25 +29,30 @@ def plan_windows(label_frames: int, window: int, hop: int | None = None) -> list
     return list(map(Window, starts, [0, *borders], [*borders, label_frames]))
 
 
-def read_spans(
-    blocks: Iterable[np.ndarray], spans: Sequence[tuple[int, int]]
-) -> Iterator[np.ndarray]:
-    """The samples from each start to its stop, of audio that comes in blocks (samples, channels).
+class SlidingFeatures:
+    """The features of the last window of a stream. Each frame of them is computed only once."""
 
-    Spans may overlap but must move forward. Past the end of the audio there is silence. All
-    blocks are read, and there must be one at least.
-    """
-    source = iter(blocks)
-    held, position = next(source), 0
-    for start, stop in spans:
-        parts, end = [held[start - position :]], position + len(held)
-        while end < stop:
-            block = next(source, None)
-            if block is None:
-                block = np.zeros((stop - end, held.shape[1]), np.float32)
-            parts.append(block[max(start - end, 0) :])
-            end += len(block)
-        held, position = np.concatenate(parts), start
-        yield held[: stop - start]
-    for _ in source:
-        pass
+    def __init__(self, extractor: FeatureExtractor, label_frames: int) -> None:
+        self._extractor, self._size = extractor, label_frames * extractor.steps_per_label
+        self._silence = extractor.to_features(extractor.silence(label_frames * FRAMES_PER_LABEL))
+        self._features, self._end = self._silence[:0], 0
+        history = (extractor.history_samples, extractor.microphone.channel_count)
+        self._samples = [np.zeros(history, np.float32)]
+
+    def add(self, samples: np.ndarray) -> None:
+        """Take the stream's next samples."""
+        self._samples.append(samples)
+
+    def ending_at(self, end: int) -> np.ndarray:
+        """The window that ends with a label frame; early on, the first one, ending in silence."""
+        extractor, before = self._extractor, self._extractor.history_samples
+        count = (end - self._end) * FRAMES_PER_LABEL * extractor.settings.hop_samples
+        samples = np.concatenate(self._samples)
+        if (missing := before + count - len(samples)) > 0:
+            samples = np.pad(samples, [(0, missing), (0, 0)])
+        new = extractor.extract(samples[before:][:count], history=samples[:before])
+        self._samples, self._end = [samples[count:]], end
+        self._features = np.concatenate([self._features, new])[-self._size :]
+        if len(self._features) < self._size:
+            return np.concatenate([self._features, self._silence[len(self._features) :]])
+        return self._features

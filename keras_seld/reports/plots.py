@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from keras_seld.audio.microphones import Channels, as_microphone
+from keras_seld.audio.channels import Channels, as_setup
 from keras_seld.audio.reader import AudioReader
 from keras_seld.features import spectral_extractor
 from keras_seld.features.spectra import bin_frequencies, mel_bank
@@ -90,7 +90,7 @@ def plot_events(
     panels = dict(zip(heights, rows, strict=True)) | {"above": right.add_subplot(polar=True)}
     if audio is not None:
         source = audio if isinstance(audio, np.ndarray) else Path(audio)
-        declared = as_microphone(channels) if channels else None
+        declared = as_setup(channels) if channels else None
         recording = AudioReader(source, sample_rate=sample_rate, declared=declared)
         _draw_spectrogram(panels["spectrogram"], recording)
         frames = max(frames, recording.label_frames)
@@ -172,11 +172,12 @@ def _label_panels(panels: Mapping[str, Axes], names: Sequence[str]) -> None:
 def _draw_spectrogram(axes: Axes, audio: AudioReader) -> None:
     """The first channel. Where frames outnumber the columns, each shows the loudest of its own."""
     extractor = spectral_extractor()
+    first_channel = np.zeros(extractor.microphone.channel_count, int)
     frames = audio.label_frames * FRAMES_PER_LABEL
     pooling = -(-frames // _MOST_COLUMNS)
     image = np.full((-(-frames // pooling), extractor.bands), -np.inf, np.float32)
     position = 0
-    for features in extractor.stream(audio.blocks()):
+    for features in extractor.stream(block[:, first_channel] for block in audio.blocks()):
         columns = np.minimum((position + np.arange(len(features))) // pooling, len(image) - 1)
         np.maximum.at(image, columns, features[..., 0])
         position += len(features)

@@ -20,9 +20,10 @@ from keras_seld import (
     predict,
     score,
 )
+from keras_seld.audio.spans import read_spans
 from keras_seld.inference.runners import Runner
 from keras_seld.inference.tracking import SourceTracker
-from keras_seld.inference.windows import plan_windows, read_spans
+from keras_seld.inference.windows import plan_windows
 from keras_seld.model_spec import ModelInfo
 from tests.support import RATE, TINY, assert_same_events, events_of, plane_wave, scene
 
@@ -34,19 +35,25 @@ class Intensity(Runner):
 
     def __init__(self, track=0, bias=(0, 0, 0), classes=("any",), **info):
         self.info = ModelInfo(
-            architecture="", classes=classes, tracks=2, thresholds=[0.5], parameters=0, **info
+            architecture="",
+            classes=classes,
+            tracks=2,
+            thresholds=[0.5],
+            parameters=0,
+            inputs="waveform",
+            **info,
         )
         self.track, self.bias = track, bias
 
-    def run(self, waveform, starts):
-        frames = waveform.reshape(-1, 2400, 4)
+    def run(self, windows):
+        frames = np.reshape(windows, (-1, 2400, 4))
         output = np.zeros((len(frames), 2, 3))
         power = np.square(frames[..., 0]).sum(axis=1, keepdims=True)
         output[:, self.track] = (frames[..., :1] * frames[..., [3, 1, 2]]).sum(axis=1) / (
             power + 0.01
         )
         output[:, self.track] += self.bias
-        return np.stack([output[start : start + 50].reshape(50, 6) for start in starts])
+        return output.reshape(len(windows), 50, 6)
 
 
 @given(st.integers(1, 400), st.integers(1, 60))
