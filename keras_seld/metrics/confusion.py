@@ -40,7 +40,7 @@ def match_sources(reference: Events, predicted: Events) -> Matches:
         our_best, their_best = (
             np.unique(side[pairs], return_index=True)[1] for side in (ours, theirs)
         )
-        best = pairs[np.intersect1d(by_us, by_them)]
+        best = pairs[np.intersect1d(our_best, their_best)]
         found_as[ours[best]], degrees[ours[best]] = (
             predicted.class_index[theirs[best]],
             angles[best],
