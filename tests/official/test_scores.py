@@ -29,6 +29,17 @@ def test_scores_and_their_intervals(fixtures, year, average):
         assert scores.intervals[key] == pytest.approx(within_range, abs=1e-6), key
 
 
+@pytest.mark.parametrize("average", ["macro", "micro"])
+def test_stereo_scores_of_2025(fixtures, average):
+    folder = fixtures / "scoring_2025"
+    sides = folder / "metadata_dev", folder / "predictions"
+    scores = evaluate(*sides, classes=13, metric="dcase2025", average=average)
+    expected = json.loads((folder / "expected.json").read_text())[average]
+    assert scores.recordings == 12
+    for key in ("f_score", "localization_error", "relative_distance_error"):
+        assert getattr(scores, key) == pytest.approx(expected[key], abs=1e-6), key
+
+
 @YEARS
 def test_scores_of_each_class(fixtures, year):
     scores, expected = ours_and_theirs(fixtures, year)
