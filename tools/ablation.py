@@ -4,6 +4,7 @@
 
 SOUNDS is the benchmark's train/ folder of clips. Every fourth of them is held out, and scenes are
 made from both parts as for the benchmark, so that its test fold plays no part in any choice.
+Each variant prints its SELD score, and that of the frames in which a class overlaps itself.
 """
 
 import argparse
@@ -18,25 +19,24 @@ import numpy as np
 import keras_seld
 from keras_seld import Config, Events
 
-PLAIN = Config.parse(
-    {
-        "model": {"name": "equivariant"},
-        "training": {"epochs": 14, "optimizer": "adamw", "activity_weight": 0.3},
-        "augment": {"noise": 0, "channel_error_db": 0},
-    }
-)
 DEFAULT = Config.for_model("equivariant").updated(training={"epochs": 14})
+RUNS = {
+    "default": DEFAULT,
+    "other-seed": DEFAULT.updated(seed=1),
+    "class-head": DEFAULT.updated(model={"head": "classes", "tracks": 3}),
+    "conformer": DEFAULT.updated(model={"conformer_blocks": 1}),
+    "one-block": DEFAULT.updated(model={"num_blocks": 1}),
+    "adamw": DEFAULT.updated(training={"optimizer": "adamw", "learning_rate": 3e-3}),
+    "activity-0.3": DEFAULT.updated(training={"activity_weight": 0.3}),
+    "no-mixing": DEFAULT.updated(augment={"mix": 0}),
+    "no-noise": DEFAULT.updated(augment={"noise": 0, "channel_error_db": 0}),
+}
 
 # The runs that a variant averages, and its options for prediction.
-VARIANTS: dict[str, tuple[dict[str, Config], dict[str, Any]]] = {
-    "plain": ({"plain": PLAIN}, {}),
-    "no-mixing": ({"no-mixing": PLAIN.updated(augment={"mix": 0})}, {}),
-    "activity-1.0": ({"activity-1.0": PLAIN.updated(training={"activity_weight": 1.0})}, {}),
-    "activity-0.1": ({"activity-0.1": PLAIN.updated(training={"activity_weight": 0.1})}, {}),
-    "muon": ({"muon": PLAIN.updated(training={"optimizer": "muon"})}, {}),
-    "default": ({"default": DEFAULT}, {}),
-    "unfitted": ({"default": DEFAULT}, {"threshold": 0.5, "smoothing_frames": 0}),
-    "ensemble": ({"default": DEFAULT, "muon": PLAIN.updated(training={"optimizer": "muon"})}, {}),
+VARIANTS: dict[str, tuple[list[str], dict[str, Any]]] = {
+    **{name: ([name], {}) for name in RUNS},
+    "unfitted": (["default"], {"threshold": 0.5, "smoothing_frames": 0}),
+    "ensemble": (["default", "other-seed"], {}),
 }
 
 
@@ -62,6 +62,8 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("variants", nargs="*", default=list(VARIANTS))
     arguments = parser.parse_args()
+    if unknown := [name for name in arguments.variants if name not in VARIANTS]:
+        parser.error(f"there is no variant {unknown[0]!r}; choose from {', '.join(VARIANTS)}")
     scenes = arguments.work / "scenes"
     if not (scenes / "classes.txt").exists():
         make_scenes(arguments.sounds, arguments.work)
@@ -70,9 +72,9 @@ def main() -> None:
 
     for name in arguments.variants:
         runs, options = VARIANTS[name]
-        for run, config in runs.items():
+        for run in runs:
             if not (arguments.work / run / "curves.png").exists():
-                keras_seld.train(scenes, arguments.work / run, config)
+                keras_seld.train(scenes, arguments.work / run, RUNS[run])
         predictor = keras_seld.Predictor([arguments.work / run for run in runs], **options)
         guesses = list(map(predictor, recordings))
         everywhere = keras_seld.score(truths, guesses, classes=predictor.info.classes)
