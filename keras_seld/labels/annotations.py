@@ -10,7 +10,8 @@ from keras_seld.utils.tables import Table, is_number
 
 _ENDING = re.compile(r"(\.audacity|\.Table\.\d+\.selections|\.selections)?\.\w+$", re.IGNORECASE)
 _FIRST_ROW = re.compile(
-    rb"^\W*([\d.,]+\t[\d.,]+(\t|\r?$)|Selection\t)", re.MULTILINE | re.IGNORECASE
+    rb'^\W*(\d[\d.,e+-]*[" ]*\t[" .]*\d[\d.,e+-]*[" ]*(\t|\r?$)|Selection[" ]*(\t|[;,]\W*View))',
+    re.MULTILINE | re.IGNORECASE,
 )
 _ANGLES = re.compile(r"\s*\((-?[\d.]+)\s*°?,\s*(-?[\d.]+)\s*°?\)$")
 _HEAD_BYTES = 1024
@@ -34,7 +35,7 @@ def read_label_track(path: Path) -> Table | None:
     A label such as `dog (70°, 3°)`, as this package writes it, gives a direction too.
     """
     lines = {n: line for n, line in enumerate(read_text(path).split("\n"), 1) if line.strip()}
-    cells = {number: line.strip().split("\t") for number, line in lines.items()}
+    cells = {n: [c.strip(' "') for c in line.strip().split("\t")] for n, line in lines.items()}
     timed = [n for n, row in cells.items() if len(row) > 1 and all(map(is_number, row[:2]))]
     if not timed or any(len(cells[n]) > 3 or (n < timed[0] and len(cells[n]) > 1) for n in cells):
         return None
@@ -42,9 +43,9 @@ def read_label_track(path: Path) -> Table | None:
     for number, row in cells.items():
         if number < timed[0] or row[0] == "\\":  # a title; the frequencies of the label above
             continue
-        if len(row) < 3 or not row[2].strip():
+        if len(row) < 3 or not row[2]:
             raise SELDError(f"{path}, line {number}: expected a start, an end and a class's name")
-        angles = _ANGLES.search(name := row[2].strip().strip('"'))
+        angles = _ANGLES.search(name := row[2].strip())
         rows[number] = (*row[:2], _ANGLES.sub("", name), *(angles.groups() if angles else ("", "")))
     header = ("onset", "offset", "class", "azimuth", "elevation")
     return Table(path, header, list(zip(*rows.values(), strict=True)), list(rows))

@@ -26,13 +26,13 @@ _SECTORS = (
     "front right",
 )
 _HEIGHTS = ("under -30°", "-30° to -10°", "-10° to 10°", "10° to 30°", "over 30°")
-_BY_FRAME = "Counted in true sources and frames. One is found within 20°, and with its class."
 
 
 def evaluation_page(title: str, recordings: Recordings, scores: Scores) -> str:
     """The report on pairs of references and predictions, whose overall scores are known."""
     pairs = list(recordings.values())
-    if scores.localization_error is None:
+    directions = scores.localization_error is not None
+    if not directions:
         pairs = [(a.replace(direction=(1, 0, 0)), b.replace(direction=(1, 0, 0))) for a, b in pairs]
     matches = [match_sources(*pair) for pair in pairs]
     rooms = defaultdict(list)
@@ -42,8 +42,8 @@ def evaluation_page(title: str, recordings: Recordings, scores: Scores) -> str:
     sections = [
         _summary(scores, pairs),
         table_section("By class", "", [_class_row(*item) for item in scores.per_class.items()]),
-        _confusion(list(scores.per_class), pairs, matches),
-        *_by_source(pairs, matches, directions=scores.localization_error is not None),
+        _confusion(list(scores.per_class), pairs, matches, directions=directions),
+        *_by_source(pairs, matches, directions=directions),
     ]
     groupings = {
         "room": {f"room {room}": names for room, names in sorted(rooms.items())},
@@ -91,8 +91,16 @@ def _class_row(name: str, scores: Any) -> dict[str, Any]:
     }
 
 
+def _where(*, directions: bool) -> str:
+    return "within 20°" if directions else "in the same frame"
+
+
 def _confusion(
-    names: list[str], pairs: Sequence[tuple[Events, Events]], matches: Sequence[Matches]
+    names: list[str],
+    pairs: Sequence[tuple[Events, Events]],
+    matches: Sequence[Matches],
+    *,
+    directions: bool,
 ) -> Section:
     counts = np.zeros((len(names) + 1, len(names) + 1), int)
     for (truth, _), match in zip(pairs, matches, strict=True):
@@ -102,7 +110,8 @@ def _confusion(
     return {
         "kind": "matrix",
         "title": "Confusion",
-        "text": "Frames of each true class (rows), by what was predicted within 20° (columns).",
+        "text": "Frames of each true class (rows), by what was predicted "
+        f"{_where(directions=directions)} (columns).",
         "row_titles": [*(names[index] for index in shown), "(no source)"],
         "column_titles": [*(names[index] for index in shown), "(missed)"],
         "counts": counts[np.ix_([*shown, NOTHING], [*shown, NOTHING])].tolist(),
@@ -131,7 +140,11 @@ def _by_source(
             }
             error = f"{degrees[inside][found].mean():.1f}°" if found.any() else ""
             rows.append(row | ({"error of those found": error} if directions else {}))
-        return table_section(f"By {title}", _BY_FRAME, rows)
+        text = (
+            "Each true source counts once in each frame. It is found if its class was predicted "
+            f"{_where(directions=directions)}."
+        )
+        return table_section(f"By {title}", text, rows)
 
     if not len(classes):
         return []

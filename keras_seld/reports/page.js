@@ -179,7 +179,9 @@ function events({ columns, rows, files }) {
   for (const row of rows) lengths.set(row.file, Math.max(lengths.get(row.file), row.offset));
 
   const list = pagedTable(columns, (row, key) => {
-    if (key === "class") return element("span", {}, swatch(colourOf(row)), row.class);
+    if (key === "class") {
+      return element("span", { className: "class" }, swatch(colourOf(row)), row.class);
+    }
     if (key !== "clip" || !row.clip) return String(row[key] ?? "");
     const src = `./${row.clip.split("/").map(encodeURIComponent).join("/")}`;
     return element("audio", { controls: true, preload: "none", src });

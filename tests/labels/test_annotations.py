@@ -14,6 +14,7 @@ from keras_seld import (
     write_labels,
 )
 from keras_seld.datasets.loading import load_corpus
+from keras_seld.labels.files import find_label_files
 from keras_seld.utils.geometry import angle_degrees
 from tests.support import CLASSES, RATE, events_of, plane_wave, scene
 
@@ -40,6 +41,22 @@ def test_labels_without_directions_are_read(name, tmp_path):
     assert np.isnan(events.direction).all()
     with pytest.raises(SELDError, match="needs directions"):
         write_labels(tmp_path / "out.csv", events)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"0.1"\t"0.4"\t"dog"\n',
+        "1e-01\t4e-01\tdog\n",
+        " Selection \t View \t Begin Time (s) \t End Time (s) \t Species\n1\tW\t0.1\t0.4\tdog\n",
+        '"Selection";"View";"Begin Time (s)";"End Time (s)";"Species"\n1;W;0,1;0,4;dog\n',
+    ],
+)
+def test_a_table_that_a_spreadsheet_saved_again_is_found_and_read(text, tmp_path):
+    (tmp_path / "a.txt").write_text(text)
+    (tmp_path / "notes.txt").write_text("Selection, as agreed, is by date.\n")
+    (path,) = find_label_files(tmp_path)
+    assert summary(read_labels(path)) == [("dog", 0.1, 0.4)]
 
 
 @pytest.mark.parametrize("name", ["a.audacity.txt", "a.Table.1.selections.txt", "a.events.csv"])

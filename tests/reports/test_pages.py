@@ -60,7 +60,9 @@ def test_the_review_page_sorts_filters_plays_and_keeps_text_as_text(open_page, t
     assert page.inner_text("tbody td:nth-child(3)") == HOSTILE
 
     page.get_by_label("dog").check()
-    page.locator("canvas").first.click()
+    timeline = page.locator("canvas").first
+    timeline.click(position={"x": timeline.bounding_box()["width"] - 20, "y": 68})  # the last ones
+    assert int(page.inner_text(".chosen td:nth-child(2)")) > 9900
     page.wait_for_function("document.querySelector('.chosen audio').duration === 0.5")
 
 
@@ -86,6 +88,13 @@ def test_the_report_shows_the_confusion_and_where_the_errors_are(open_page, tmp_
     assert {"By file", "By room", "By azimuth", "By polyphony"} <= set(titles)
     assert "left\t20\t30.0%\t20.0%\t50.0%" in page.inner_text("main")
     assert page.locator("img").count() == 0
+
+
+def test_a_report_on_detection_alone_speaks_of_no_angles(open_page, tmp_path):
+    truth, found = system(tmp_path / "truth", [0]), system(tmp_path / "found", [90])
+    evaluate(truth, found, metric="detection", report=tmp_path / "report.html")
+    text = open_page(tmp_path / "report.html").inner_text("main")
+    assert "1\t10\t100.0%" in text and "°" not in text
 
 
 def test_a_report_replaces_only_an_earlier_one(tmp_path):
