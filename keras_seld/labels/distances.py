@@ -50,7 +50,7 @@ def read_metres(
     name = _column_name(columns)
     actual = _STATED_UNITS.get(name) or unit or usual_unit(columns)
     if not name or actual not in _PER_METRE:
-        return np.full(len(table), np.nan)
+        return np.broadcast_to(np.nan, len(table))
     values = table.numbers(columns[name], blank=0)
     table.require(values >= 0, columns[name], "distance {} is negative; write 0 if it is not known")
     return np.where(values > 0, values / _PER_METRE[actual], np.nan)

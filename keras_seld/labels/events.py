@@ -19,6 +19,9 @@ from keras_seld.utils.ambiguity import Ambiguity
 from keras_seld.utils.errors import SELDError, listed
 from keras_seld.utils.geometry import normalize, to_cartesian, to_polar
 
+BLOCK_ROWS = 100_000
+"""Long tables are worked through so many rows at a time, which keeps temporary arrays small."""
+
 _COLUMNS = ("frame", "class_index", "source", "direction", "confidence", "distance_metres")
 
 
@@ -27,8 +30,9 @@ class Events:
     """A table with one row for each source that sounds in each label frame of 100 ms.
 
     Each argument but `classes` becomes a column of the same name, as a NumPy array. A single
-    value stands for a whole column. Rows are sorted by frame, and keep their given order within a
-    frame. Indexing with a mask, a slice or row numbers gives a table of those rows.
+    value stands for a whole column, which is then read-only and takes no memory; `replace` gives
+    it other values. Rows are sorted by frame, and keep their given order within a frame. Indexing
+    with a mask, a slice or row numbers gives a table of those rows.
 
     Args:
         frame: Ints of shape (rows,), the label frames, counted from 0. Defaults to no rows.
@@ -72,24 +76,26 @@ class Events:
         *,
         classes: Classes | None = None,
     ) -> None:
-        frames = np.asarray(frame, np.int64).reshape(-1)
+        frames = np.array(frame, np.int64).reshape(-1)
         order = np.argsort(frames, kind="stable") if (frames[1:] < frames[:-1]).any() else None
 
-        def store(name: str, values: ArrayLike, dtype: DTypeLike, *row_shape: int) -> None:
+        def store(name: str, values: np.ndarray, *row_shape: int) -> None:
+            shape = (len(frames), *row_shape)
             try:
-                column = np.broadcast_to(np.asarray(values, dtype), (len(frames), *row_shape))
+                column = values if values.shape == shape else np.broadcast_to(values, shape)
             except ValueError:
                 raise SELDError(
-                    f"{name} has shape {np.shape(values)}, but there are {len(frames)} frames"
+                    f"{name} has shape {values.shape}, but there are {len(frames)} frames"
                 ) from None
-            object.__setattr__(self, name, column.copy() if order is None else column[order])
+            in_order = order is None or not column.strides[0]
+            object.__setattr__(self, name, column if in_order else column[order])
 
-        store("frame", frames, np.int64)
-        store("class_index", class_index, np.int64)
-        store("source", source, np.int64)
-        store("direction", normalize(np.asarray(direction, float).reshape(-1, 3)), float, 3)
-        store("confidence", confidence, float)
-        store("distance_metres", distance_metres, float)
+        store("frame", frames)
+        store("direction", normalize(np.asarray(direction, float).reshape(-1, 3)), 3)
+        store("class_index", _compact_copy(class_index, np.int64))
+        store("source", _compact_copy(source, np.int64))
+        store("confidence", _compact_copy(confidence, float))
+        store("distance_metres", _compact_copy(distance_metres, float))
         names = None if classes is None else class_names(classes)
         if names and (outside := (self.class_index < 0) | (self.class_index >= len(names))).any():
             raise SELDError(
@@ -270,11 +276,23 @@ class Events:
         return len(self.frame)
 
     def __getitem__(self, rows: Any) -> "Events":
-        return Events(*(getattr(self, name)[rows] for name in _COLUMNS), classes=self.classes)
+        part = Events(*(getattr(self, name)[rows] for name in _COLUMNS), classes=self.classes)
+        if isinstance(rows, slice) and rows.step is None:
+            # Scaled to unit length twice, an error of exactly 20° could round the other way.
+            object.__setattr__(part, "direction", self.direction[rows].copy())
+        return part
 
     def __repr__(self) -> str:
         span = f" in frames {self.frame[0]} to {self.frame[-1]}" if len(self) else ""
         return f"<Events: {len(self)} rows{span}>"
+
+
+def _compact_copy(values: ArrayLike, dtype: DTypeLike) -> np.ndarray:
+    """A copy, in which a single value that stands for a whole column is still held only once."""
+    array = np.asarray(values)
+    if array.strides == (0,):
+        return np.broadcast_to(array[:1].astype(dtype), array.shape)
+    return array.astype(dtype)
 
 
 def require_one_numbering(tables: Sequence[Events], names: Sequence[str]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from keras_seld.labels.classes import are_numbered, class_key, merge_classes
-from keras_seld.labels.events import Events
+from keras_seld.labels.events import BLOCK_ROWS, Events
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, MAX_CLASSES, MAX_LABEL_FRAMES
 from keras_seld.utils.errors import listed
 from keras_seld.utils.geometry import to_cartesian
@@ -61,7 +61,7 @@ def _indexes(table: Table, column: int, name: str, limit: int) -> np.ndarray:
     table.require(
         (values >= 0) & (values < limit), column, f"{name} {{}} is outside 0 to {limit - 1}"
     )
-    return values.astype(np.int64)
+    return values.astype(np.int32)
 
 
 def _sources(table: Table, column: int) -> np.ndarray:
@@ -116,7 +116,11 @@ def _directions(table: Table, columns: Mapping[str, int]) -> np.ndarray:
         table.require(np.isnan(elevation) == np.isnan(azimuth), column, cause)
         cause = "elevation {} is outside ±90; are azimuth and elevation swapped?"
         table.require(~(np.abs(elevation) > 90), column, cause)
-    return to_cartesian((azimuth + 180) % 360 - 180, elevation)
+    vectors = np.empty((len(table), 3))
+    for start in range(0, len(table), BLOCK_ROWS):
+        rows = slice(start, start + BLOCK_ROWS)
+        vectors[rows] = to_cartesian((azimuth[rows] + 180) % 360 - 180, elevation[rows])
+    return vectors
 
 
 def _frame_spans(table: Table, onset: int, offset: int) -> tuple[np.ndarray, np.ndarray]:

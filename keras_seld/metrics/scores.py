@@ -1,8 +1,9 @@
 """From counts to scores: macro, micro, per class, and with jackknife intervals."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from keras_seld.labels.classes import (
     class_names,
     merge_classes,
 )
-from keras_seld.labels.events import Events, require_one_numbering
+from keras_seld.labels.events import BLOCK_ROWS, Events, require_one_numbering
 from keras_seld.metrics.counts import RULES, Count, Metric, tally
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
 from keras_seld.utils.errors import SELDError, listed
@@ -345,19 +346,33 @@ def _count(
     elif np.size(label_frames) not in (1, len(recordings)):
         raise SELDError(f"{np.size(label_frames)} lengths, but {len(recordings)} recordings")
     segments = -(-np.broadcast_to(label_frames, len(recordings)) // rule.segment_frames)
-    counts, errors, unscored = [], [], 0
-    for pair, end in zip(recordings.values(), segments, strict=True):
-        truth, guess = (events.folded(rule.ambiguity) for events in pair)
-        if rule.distances:  # the official baseline predicts 0 m now and then, which is scored
-            guess = guess.replace(distance_metres=np.nan_to_num(guess.distance_metres))
-        if not rule.directions:
-            truth, guess = (events.replace(direction=(1, 0, 0)) for events in pair)
-        whole = tally(truth, guess, classes, metric)
-        scored = whole.where(whole.segment < end)
-        counts.append(scored.by_class(classes))
-        errors.append(scored.errors())
-        unscored += int(np.count_nonzero(guess.frame >= end * rule.segment_frames))
-    return _Counted(np.array(counts), np.array(errors), segments, unscored)
+    counts = np.zeros((len(recordings), classes, len(Count)))
+    errors, unscored = np.zeros(len(recordings)), 0
+    for index, (pair, end) in enumerate(zip(recordings.values(), segments, strict=True)):
+        for block in _blocks(*pair, rule.segment_frames):
+            truth, guess = (events.folded(rule.ambiguity) for events in block)
+            if rule.distances:  # the official baseline predicts 0 m now and then, which is scored
+                guess = guess.replace(distance_metres=np.nan_to_num(guess.distance_metres))
+            if not rule.directions:
+                truth, guess = (events.replace(direction=(1, 0, 0)) for events in (truth, guess))
+            whole = tally(truth, guess, classes, metric)
+            scored = whole.where(whole.segment < end)
+            counts[index] += scored.by_class(classes)
+            errors[index] += scored.errors()
+            unscored += int(np.count_nonzero(guess.frame >= end * rule.segment_frames))
+    return _Counted(counts, errors, segments, unscored)
+
+
+def _blocks(truth: Events, guess: Events, segment_frames: int) -> Iterator[tuple[Events, Events]]:
+    """A recording in stretches of whole segments, whose counts add up to those of all of it."""
+    frames = np.concatenate([events.frame[BLOCK_ROWS::BLOCK_ROWS] for events in (truth, guess)])
+    if not len(frames):
+        yield truth, guess
+        return
+    cuts = np.unique(frames // segment_frames) * segment_frames
+    ours, theirs = (pairwise([0, *np.searchsorted(e.frame, cuts), len(e)]) for e in (truth, guess))
+    for true_rows, guessed_rows in zip(ours, theirs, strict=True):
+        yield truth[slice(*true_rows)], guess[slice(*guessed_rows)]
 
 
 def _scored_frames(truth: Events, guess: Events, *, whole: bool) -> int:

@@ -34,7 +34,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 class Table:
     """The cells of a file, by column, with the line on which each row stands.
 
-    A column holds text, or floats if the whole file is plain numbers.
+    A column holds text, or numbers if the whole file is plain numbers.
 
     Attributes:
         header: The title of each column; empty if there is no header.
@@ -51,7 +51,7 @@ class Table:
     ) -> None:
         self.path, self.header, self.lines = path, header, lines
         self._columns = columns
-        self._floats = {i: c for i, c in enumerate(columns) if isinstance(c, np.ndarray)}
+        self._numbers = {i: c for i, c in enumerate(columns) if isinstance(c, np.ndarray)}
         self.width = len(columns)
         self.usual_width = sum(
             isinstance(column, np.ndarray) or 2 * column.count("") < len(lines)
@@ -106,7 +106,7 @@ class Table:
 
     def numbers(self, column: int, *, blank: float | None = None) -> np.ndarray:
         """A column of finite numbers, with decimal points or commas. Empty cells give `blank`."""
-        values = self._parse(column).copy()
+        values = self._parse(column).astype(float)
         good = np.isfinite(values)
         if blank is not None and not good.all():
             empty = np.array([not cell for cell in self.texts(column)])
@@ -119,9 +119,9 @@ class Table:
         return values
 
     def _parse(self, column: int) -> np.ndarray:
-        if column not in self._floats:
-            self._floats[column] = _to_floats(list(self._columns[column]))
-        return self._floats[column]
+        if column not in self._numbers:
+            self._numbers[column] = _to_floats(list(self._columns[column]))
+        return self._numbers[column]
 
 
 def as_written(cell: str) -> str:
@@ -154,16 +154,11 @@ def read_table(path: Path, spellings: Spellings = ANGLE_SPELLINGS) -> Table:
     Blank rows, empty columns at the sides and titles are dropped. The header is the line that
     names most of the columns in `spellings`, and every line after it is a row.
     """
-    lines = read_text(path).rstrip("\n").split("\n")
-    if lines[0][:1].isdigit() and lines[0].count(",") >= 2 and "" not in lines:
-        # Plain numbers, as programs write them. Whole ones are parsed faster.
-        whole = ["i4" if cell.lstrip("-").isdigit() else "f8" for cell in lines[0].split(",")]
-        for dtypes in (whole, ["f8"] * len(whole)):
-            with suppress(ValueError):
-                array = np.loadtxt(lines, ",".join(dtypes), comments=None, delimiter=",", ndmin=1)
-                numbers = [array[name].astype(float) for name in array.dtype.names or ()]
-                return Table(path, (), numbers, range(1, len(lines) + 1))
+    text = read_text(path).rstrip("\n")
+    if numbers := _plain_numbers(text):
+        return Table(path, (), numbers, range(1, len(numbers[0]) + 1))
 
+    lines = text.split("\n")
     rows = _split_lines(path, lines)
     header = _pop_header(rows, spellings)
     if not rows and not header and any(map(str.isalnum, "".join(lines))):
@@ -174,6 +169,22 @@ def read_table(path: Path, spellings: Spellings = ANGLE_SPELLINGS) -> Table:
     columns = columns[min(used, default=0) : max(used, default=-1) + 1]
     header = [column[-1].strip() for column in columns] if header else []
     return Table(path, header, [column[:-1] for column in columns], list(rows))
+
+
+def _plain_numbers(text: str) -> list[np.ndarray]:
+    """The columns of text that is only numbers and commas, as programs write it; or else none."""
+    if not text[:1].isdigit() or "\n\n" in text:
+        return []
+    file = io.BytesIO(text.encode())  # a string for each line would take five times the memory
+    cells = file.readline().rstrip(b"\n").split(b",")
+    # Whole numbers are parsed faster, and take half the space.
+    whole = ["i4" if cell.lstrip(b"-").isdigit() else "f8" for cell in cells]
+    for dtypes in (whole, ["f8"] * len(whole)) if len(cells) > 2 else ():
+        file.seek(0)
+        with suppress(ValueError):
+            array = np.loadtxt(file, ",".join(dtypes), None, ",", ndmin=1, encoding="utf-8")
+            return [array[name] for name in array.dtype.names or ()]
+    return []
 
 
 def _split_lines(path: Path, lines: Sequence[str]) -> dict[int, list[str]]:

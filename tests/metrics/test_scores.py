@@ -24,6 +24,23 @@ def test_perfect_empty_and_turned_predictions():
     assert five(score(TRUTH, turned, classes=2))[:4] == pytest.approx([1, 0, 40, 1])
 
 
+@pytest.mark.parametrize("metric", ["whole", "dcase2022", "dcase2024", "dcase2025", "detection"])
+def test_a_long_recording_scores_the_same_in_blocks(monkeypatch, metric):
+    rng = np.random.default_rng(0)
+    frame, class_index, azimuth, elevation = rng.integers(0, [900, 4, 180, 60], (600, 4)).T
+    raised = elevation + rng.choice([5, 20, 30], 600)  # 20° is where rounding decides
+    truth, guess = (
+        Events.from_polar(frame, class_index, 0, azimuth, angles).replace(distance_metres=2)
+        for angles in (elevation, raised)
+    )
+    sides = truth[(truth.frame < 800) & (rng.random(600) < 0.8)], guess[rng.random(600) < 0.8]
+    at_once = score(*sides, classes=4, metric=metric)
+    monkeypatch.setattr("keras_seld.metrics.scores.BLOCK_ROWS", 17)
+    in_blocks = score(*sides, classes=4, metric=metric)
+    assert five(in_blocks) == pytest.approx(five(at_once), abs=1e-9)
+    assert in_blocks.unscored_predictions == at_once.unscored_predictions
+
+
 def test_source_numbers_play_no_part_but_elevations_do():
     assert score(TRUTH, TRUTH.replace(source=77), classes=2).localization_error < 1e-5
     raised = Events.from_polar(TRUTH.frame, TRUTH.class_index, 0, TRUTH.azimuth_degrees, 10)
