@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-backends lint
+.PHONY: demo test test-backends test-lite lint
 
 demo: $(VENV)/.installed
 	$(BIN)/keras-seld demo seld-demo --overwrite
@@ -15,6 +15,13 @@ test-backends: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable ".[jax,torch]"
 	KERAS_BACKEND=jax $(BIN)/pytest --numprocesses 2 --dist loadfile -m backends
 	KERAS_BACKEND=torch $(BIN)/pytest --numprocesses 2 --dist loadfile -m backends
+
+# The light distribution, as a device installs it: alone, in a new environment.
+test-lite:
+	$(PYTHON) -m venv --clear build/lite
+	build/lite/bin/pip install --quiet --no-compile ./tools/lite
+	build/lite/bin/pip check
+	build/lite/bin/python tools/lite/check.py
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check

@@ -1,7 +1,9 @@
+import tomllib
+
 import numpy as np
 import soundfile
 
-from keras_seld import check_dataset
+from keras_seld import __version__, check_dataset
 from tests.support import ROOT, python
 
 
@@ -28,3 +30,15 @@ def test_the_speed_benchmark_reports_its_cases(dataset, tmp_path):
     lines = python(ROOT / "tools/benchmark.py", dataset, tmp_path, "help-cli").stdout.splitlines()
     assert [line.split()[0] for line in lines] == ["case", "stft", "matmul", "help-cli"]
     assert all(float(line.split()[2]) > 0 for line in lines[1:])
+
+
+def test_the_light_distribution_has_the_version_and_the_bounds_of_the_full_one():
+    full, light = (
+        tomllib.loads((folder / "pyproject.toml").read_text())["project"]
+        for folder in (ROOT, ROOT / "tools/lite")
+    )
+    assert full["version"] == __version__  # from which the light one takes its own
+    needed = {*light["dependencies"], *light["optional-dependencies"]["sample"]}
+    assert needed < set(full["dependencies"])
+    for key in ("requires-python", "scripts", "license"):
+        assert light[key] == full[key]

@@ -18,7 +18,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.command in ("demo", "train", "tune") and "tensorflow" not in sys.modules:
         prefer_onednn()
     from keras_seld.cli import commands
-    from keras_seld.cli.messages import command_line_messages, framework_failure, report
+    from keras_seld.cli.messages import (
+        command_line_messages,
+        framework_failure,
+        missing_module,
+        report,
+    )
     from keras_seld.cli.native_output import filtered_native_output, report_crashes
     from keras_seld.utils.errors import SELDError
 
@@ -39,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         except (SELDError, OSError) as error:
             report(error)
         except ModuleNotFoundError as error:  # a light install, or a backend that is an extra
-            report(f"this needs {error.name}, which is not installed")
+            report(missing_module(error))
         except KeyboardInterrupt:
             print(_stopped(arguments), file=sys.stderr)
             return 130

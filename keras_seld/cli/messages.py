@@ -8,6 +8,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
 from typing import Any
 
 from keras_seld.utils.errors import SELDWarning, as_flags
@@ -92,6 +93,16 @@ def spelt(message: object, arguments: Namespace) -> str:
     text = _INVALID_KEY.sub(spell_key, _OPTION.sub(spell_option, text))
     text = re.sub(r"`([^`\n]+)`", r"\1", text)
     return re.sub("[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) & 0xFF:02x}", text)
+
+
+def missing_module(error: ModuleNotFoundError) -> str:
+    """A line on a library that is not installed. An install without Keras is the light one."""
+    if find_spec("keras"):
+        return f"this needs {error.name}, which is not installed"
+    return (
+        f"this needs {error.name}, which keras-seld-lite leaves out; install the full package, "
+        "with pip install . in the repository"
+    )
 
 
 def framework_failure(error: Exception, command: str) -> str | None:
