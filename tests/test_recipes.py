@@ -10,17 +10,36 @@ import pytest
 import soundfile
 import tomli_w
 
-from keras_seld import Config, MicArray, check_dataset, load_model, model_info, synthesize, train
+from keras_seld import (
+    Config,
+    MicArray,
+    check_dataset,
+    load_model,
+    microphone,
+    model_info,
+    synthesize,
+    train,
+)
 from keras_seld.datasets.layouts import label_path
 from keras_seld.synthesis import SceneSettings
 from keras_seld.synthesis.generated import write_built_in_sounds
 from keras_seld.utils.geometry import to_cartesian
-from tests.support import RATE, ROOT, delayed_wave, tiny_config, write_dataset, write_recording
+from tests.support import (
+    RATE,
+    ROOT,
+    delayed_wave,
+    scene,
+    tiny_config,
+    write_dataset,
+    write_recording,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:no training events")
 
 RECIPES = ROOT / "recipes"
 SCENES = RECIPES / "office_scenes.toml"
+STEREO = RECIPES / "dcase2025_stereo.toml"
+FOR_SYNTHESIS = (*RECIPES.glob("*_scenes.toml"), RECIPES / "flat_board.toml")
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +81,7 @@ def run_script(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     "path",
-    sorted(set(RECIPES.glob("*.toml")) - {SCENES, RECIPES / "flat_board.toml"}),
+    sorted(set(RECIPES.glob("*.toml")) - {STEREO, *FOR_SYNTHESIS}),
     ids=lambda path: path.stem,
 )
 def test_settings(starss, tmp_path, path):
@@ -70,8 +89,26 @@ def test_settings(starss, tmp_path, path):
     model = train(starss[:1] if config.array else starss, tmp_path, config)
     assert (model.name, model.output_shape[-1]) == (
         config.model.name,
-        39 * (3 + config.model.distance),
+        13 * config.model.tracks * (3 + config.model.distance),
     )
+
+
+def test_stereo_settings(tmp_path):
+    for seed, site in enumerate(["sony", "sony", "tau", "tau"]):
+        audio, rows = scene(seconds=5, seed=seed)
+        name = f"dev-train-{site}/fold3_room{seed}_mix001_deg000_start0000"
+        paths = tmp_path / f"data/stereo_dev/{name}.wav", tmp_path / f"data/metadata_dev/{name}.csv"
+        for path in paths:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(paths[0], audio[:, :2] @ [[1, 1], [1, -1]], RATE)
+        rows[:, 3] = np.degrees(np.arcsin(np.sin(np.radians(rows[:, 3])))).round()
+        rows = np.column_stack([rows[:, :4], np.tile([150, 0], (len(rows), 1))])
+        header = "frame,class,source,azimuth,distance,onscreen"
+        np.savetxt(paths[1], rows, "%d", ",", header=header, comments="")
+    config = Config.load(STEREO, training={"epochs": 1, "batch_size": 3})
+    model = train(tmp_path / "data", tmp_path / "run", config)
+    assert model.output_shape[-1] == 13 * config.model.tracks * 4
+    assert model_info(model).microphone == microphone("stereo")
 
 
 def test_scene_settings(tmp_path):
