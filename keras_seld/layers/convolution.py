@@ -1,6 +1,6 @@
 """The block that the convolutional front of every model is stacked from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -92,9 +92,13 @@ class ConvolutionBlock(keras.layers.Layer):
         if pools_after_norm and training and self.norm.trainable and not self.norm.synchronized:
             x = self._train_with_pooling_moved(inputs)
         elif pools_after_norm:
-            x = self._pool(self.norm(self.convolution(inputs), training=training))
+            x = self._pool(
+                self.norm(self._convolve(self.convolution, inputs, training), training=training)
+            )
         else:
-            x = self.norm(self._pool(self.convolution(inputs)), training=training)
+            x = self.norm(
+                self._pool(self._convolve(self.convolution, inputs, training)), training=training
+            )
         return self.drop(ops.relu(x), training=training)  # ReLU commutes with the maximum
 
     def _train_with_pooling_moved(self, inputs: Tensor) -> Tensor:
@@ -106,7 +110,9 @@ class ConvolutionBlock(keras.layers.Layer):
         gamma, beta = ops.cast(norm.gamma, "float32"), ops.cast(norm.beta, "float32")
         sign = ops.where(gamma < 0, -1.0, 1.0)
         kernel = ops.cast(ops.cast(self.convolution.kernel, "float32") * sign, inputs.dtype)
-        x = ops.conv(inputs, kernel, self.strides, "same", "channels_last")
+        x = self._convolve(
+            lambda x: ops.conv(x, kernel, self.strides, "same", "channels_last"), inputs, True
+        )
         rows = ops.cast(ops.reshape(x, (-1, self.filters)), "float32")
         count = ops.cast(ops.shape(rows)[0], "float32")
         mean = ops.sum(rows, axis=0) / count
@@ -116,6 +122,25 @@ class ConvolutionBlock(keras.layers.Layer):
         pooled = ops.cast(self._pool(x), "float32")
         y = ops.batch_normalization(pooled, mean, variance, -1, beta, sign * gamma, norm.epsilon)
         return ops.cast(y, self.compute_dtype)
+
+    def _convolve(
+        self, convolution: Callable[[Tensor], Tensor], x: Tensor, training: bool | None
+    ) -> Tensor:
+        """On TensorFlow, a batch of one is trained as two halves that overlap, to the same result.
+
+        With a kernel that can change, oneDNN takes 300 times as long for one example as for two.
+        """
+        batch, frames = x.shape[:2]
+        if not (training and keras.backend.backend() == "tensorflow" and batch == 1 and frames):
+            return convolution(x)
+        stride = self.strides[0]
+        steps = max(frames // 2 - self.kernel_size[0], 0) // stride  # that each half lacks
+        if not steps:
+            return convolution(x)
+        cut = steps * stride
+        halves = convolution(ops.concatenate([x[:, :-cut], x[:, cut:]]))
+        middle = (halves.shape[1] + steps) // 2
+        return ops.concatenate([halves[:1, :middle], halves[1:, middle - steps :]], axis=1)
 
     def _pool(self, x: Tensor) -> Tensor:
         if self.pool_size == (1, 1):

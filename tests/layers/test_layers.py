@@ -175,3 +175,18 @@ def test_a_block_that_starts_as_the_identity_only_normalises():
     output = layers.ConformerBlock(num_heads=2, start_as_identity=True)(x)
     expected = (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True)
     np.testing.assert_allclose(keras.ops.convert_to_numpy(output), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("frames", [3, 24, 37])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"kernel_size": (5, 4), "strides": (5, 2)}, {"strides": (2, 1)}, {"pool_size": (3, 2)}],
+)
+def test_one_example_is_trained_as_two_copies_of_it_are(frames, options):
+    block = layers.ConvolutionBlock(3, **options)
+    example = np.random.default_rng(0).normal(size=(1, frames, 8, 2)).astype(np.float32)
+    alone, twice = (
+        keras.ops.convert_to_numpy(block(example.repeat(count, axis=0), training=True))
+        for count in (1, 2)
+    )
+    np.testing.assert_allclose(alone, twice[:1], atol=1e-5)
