@@ -1,6 +1,6 @@
 """The exported computation, and its SavedModel. This needs the TensorFlow backend."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from keras import ops
 from keras_seld.audio.microphones import Tetrahedral
 from keras_seld.export.filtering import from_a_format, resample
 from keras_seld.export.fourier import ExportedFeatures
+from keras_seld.export.layers import convolution_kernels
 from keras_seld.inference.subgraph import FEATURES_TENSOR, NETWORK_TENSOR
 from keras_seld.model_spec import INFO_FILE, ModelInfo
 
@@ -25,9 +26,20 @@ class Detector(tf.Module):
         network: For a network that takes features, the function from those to its output.
     """
 
-    def __init__(self, model: keras.Model, info: ModelInfo, *, taps: bool = False) -> None:
-        """With `taps`, the network's input and output are given too, so that both survive."""
+    def __init__(
+        self,
+        model: keras.Model,
+        info: ModelInfo,
+        *,
+        taps: bool = False,
+        frozen: Sequence[keras.Variable] = (),
+    ) -> None:
+        """With `taps`, the network's input and output are given too, so that both survive.
+
+        The `frozen` weights become constants of the graph.
+        """
         super().__init__()
+        constants = [(weight, weight.numpy()) for weight in frozen]
         microphone, settings = info.microphone, info.feature_settings
         array = info.extractor.microphone.array
         features = ExportedFeatures(array, features=settings)
@@ -35,7 +47,7 @@ class Detector(tf.Module):
         mixing = microphone.mixing_matrix(channels)
 
         def network(inputs: tf.Tensor) -> tf.Tensor:
-            with tf.name_scope(NETWORK_SCOPE):
+            with tf.name_scope(NETWORK_SCOPE), keras.StatelessScope(constants):
                 return model(inputs, training=False)
 
         def detect(waveform: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -75,7 +87,8 @@ class Detector(tf.Module):
 
 def write_saved_model(model: keras.Model, info: ModelInfo, path: Path) -> None:
     """Write a new folder, with the model's description in `assets.extra`."""
-    detector = Detector(model, info)
+    # oneDNN convolves a single example 300 times as slowly if the kernel is not a constant.
+    detector = Detector(model, info, frozen=convolution_kernels(model))
     signature = detector.detect.get_concrete_function()
     try:
         tf.saved_model.save(detector, str(path), signatures=signature)

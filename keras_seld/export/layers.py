@@ -34,6 +34,13 @@ def prepare_layers(model: keras.Model, float_layers: Sequence[str]) -> None:
             layer.name = LEARNED_MARK + layer.name
 
 
+def convolution_kernels(model: keras.Model) -> list[keras.Variable]:
+    """The kernels of the convolutions in one or two dimensions, at any depth."""
+    kinds = keras.layers.Conv1D, keras.layers.Conv2D
+    layers = [layer for layer in _sublayers(model) if isinstance(layer, kinds)]
+    return [weight for layer in layers for weight in layer.weights if weight.name == "kernel"]
+
+
 def _sublayers(layer: keras.Layer) -> list[keras.Layer]:
     parts = tf.train.TrackableView(layer).descendants()
     return [part for part in parts if isinstance(part, keras.Layer) and part is not layer]
