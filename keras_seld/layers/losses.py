@@ -1,7 +1,8 @@
 """Auxiliary duplicating permutation invariant training (Shimada and others, 2022)."""
 
 import itertools
-from functools import cache
+import operator
+from functools import cache, reduce
 from typing import Any
 
 import keras
@@ -76,28 +77,28 @@ class ADPITLoss(keras.losses.Loss):
             (targets, true_metres), (outputs, metres) = (
                 ops.split(x, [3], axis=1) for x in (targets, outputs)
             )
-        present = ops.cast(ops.sum(targets * targets, axis=1) > 0, outputs.dtype)
+        present = ops.cast(_dot(targets, targets, axis=1) > 0, outputs.dtype)
 
         # The choice needs no gradient, so that only the chosen assignment is differentiated.
         # Among unit targets, the least squared error is the greatest sum of dot products.
         table, sources_used = _assignments(tracks, duplicate=not self.activity_weight)
-        agreement = ops.sum(ops.expand_dims(outputs, 1) * targets, axis=2)
+        agreement = _dot(ops.stop_gradient(outputs)[:, None], targets[None], axis=2)
         gains = ops.matmul(table, ops.reshape(agreement, (tracks**2, -1)))
         if not self.activity_weight:
             sources = ops.maximum(ops.sum(present, axis=0), 1)
             gains = ops.where(ops.equal(sources_used[:, None], sources), gains, _EXCLUDED)
-        best = _last_maximum(ops.stop_gradient(gains))
+        best = _last_maximum(gains)
         chosen = ops.reshape(ops.matmul(table.T, best), (tracks, tracks, -1))
-        assigned = ops.sum(ops.expand_dims(chosen, 2) * targets, axis=1)
+        assigned = _dot(chosen[:, :, None], targets[None], axis=1)
 
         losses = ops.mean(ops.square(outputs - assigned), axis=(0, 1))
         if self.activity_weight:
-            active = ops.sum(chosen * present, axis=1)
-            length = ops.sqrt(ops.sum(outputs * outputs, axis=1) + 1e-12)
+            active = _dot(chosen, present[None], axis=1)
+            length = ops.sqrt(_dot(outputs, outputs, axis=1) + 1e-12)
             likelihood = active * length + (1 - active) * ops.relu(1 - length)
             losses -= self.activity_weight * ops.mean(ops.log(likelihood + 1e-5), axis=0)
         if distance:
-            wanted = ops.sum(chosen * true_metres[:, 0], axis=1)
+            wanted = _dot(chosen, true_metres[None, :, 0], axis=1)
             errors = ops.abs(metres[:, 0] - wanted) / ops.maximum(wanted, 1e-2)
             losses += self.distance_weight * ops.mean(ops.where(wanted > 0, errors, 0), axis=0)
         return ops.mean(ops.reshape(losses, ops.shape(y_true)[:3]), axis=-1)
@@ -107,6 +108,12 @@ class ADPITLoss(keras.losses.Loss):
             "activity_weight": self.activity_weight,
             "distance_weight": self.distance_weight,
         }
+
+
+def _dot(first: Tensor, second: Tensor, axis: int) -> Tensor:
+    """The sum of products along a short axis. As a reduction, it makes jax ten times as slow."""
+    factors = (ops.unstack(tensor, axis=axis) for tensor in (first, second))
+    return reduce(operator.add, map(operator.mul, *factors))
 
 
 def _last_maximum(values: Tensor) -> Tensor:
