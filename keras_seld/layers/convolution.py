@@ -145,6 +145,12 @@ class ConvolutionBlock(keras.layers.Layer):
     def _pool(self, x: Tensor) -> Tensor:
         if self.pool_size == (1, 1):
             return x
+        if keras.backend.backend() == "jax":  # where the gradient of max_pool is very slow
+            (batch, frames, bands, channels), (height, width) = x.shape, self.pool_size
+            rows, columns = frames // height, bands // width
+            x = x[:, : rows * height, : columns * width]
+            windows = ops.reshape(x, (batch, rows, height, columns, width, channels))
+            return ops.max(windows, axis=(2, 4))
         return ops.max_pool(x, self.pool_size, self.pool_size, data_format="channels_last")
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
