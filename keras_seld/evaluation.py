@@ -94,6 +94,6 @@ def evaluate(
         recordings, names, metric=metric, average=average, intervals=intervals, against=others
     )
     if report is not None:
-        title = f"{Path(predictions).resolve().name} against {Path(references).resolve().name}"
+        title = f"{Path(predictions).resolve().name}, scored on {Path(references).resolve().name}"
         write_text(Path(report), evaluation_page(title, recordings, scores))
     return scores

@@ -30,6 +30,7 @@ _GRID = fibonacci_sphere(3000)
 _DEAD_POWER_RATIO = 0.005
 _GOOD_FIT = 0.6  # of the way from what any signature reaches by chance, to a perfect fit
 _CLEARLY_BETTER = 0.6  # as a factor on the misfit
+_SAME_MISFIT = 0.02
 _MOST_CAPSULES_IN_ANY_ORDER = 4
 _SCALES = (0.5, 0.7, 1.4, 2.0)
 _WORST_DEGREES = 22
@@ -140,8 +141,11 @@ def _judge(microphone: Microphone, claps: np.ndarray, live: np.ndarray) -> Calib
         def cost(reading: _Reading) -> float:
             return reading.misfit + 0.02 + (_mounting(microphone, reading.directions) is None)
 
-        other = min(_other_readings(microphone, names, groups, steering), key=cost)
-        best = other if cost(other) < _CLEARLY_BETTER * cost(given) else given
+        others = list(_other_readings(microphone, names, groups, steering))
+        costs = np.array([cost(o) if o.misfit < given.misfit + _SAME_MISFIT else 2 for o in others])
+        # On a symmetric board several orders fit alike, and the first is the smallest change.
+        plainest = int(np.argmax(costs < costs.min() + _SAME_MISFIT))
+        best = others[plainest] if costs[plainest] < _CLEARLY_BETTER * cost(given) else given
     fit = 1 - given.misfit / (1 - 1 / max(live.sum(), 2))
     setup = _mounting(microphone, best.directions)
     if best.problem:

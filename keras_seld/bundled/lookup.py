@@ -8,6 +8,10 @@ from keras_seld.utils.files import PathLike
 _FOLDER = Path(__file__).parent
 
 
+def is_bundled(path: Path) -> bool:
+    return path.parent == _FOLDER
+
+
 def model_path(model: PathLike, bundled_suffix: str) -> Path:
     """The path of a model that is given by its path, its run folder, or its bundled name."""
     path = Path(model)

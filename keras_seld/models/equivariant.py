@@ -1,12 +1,12 @@
 """A network that sees only what rotation leaves alone, and reads directions off the audio."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from keras_seld.architectures import COMMON_SEARCH_SPACE, Architecture
 from keras_seld.labels.accdoa import AccdoaLayout
-from keras_seld.models.conformer_settings import ConformerSettings
+from keras_seld.models.conformer_settings import CONFORMER_SEARCH_SPACE, ConformerSettings
 from keras_seld.utils.constants import MAX_TRACKS
 from keras_seld.utils.settings import Count, Fraction, Range
 from keras_seld.utils.tensors import Tensor
@@ -26,6 +26,15 @@ class EquivariantSettings(ConformerSettings):
     feed_forward_factor: Count = 2
     kernel_size: Count = 15
     dropout: Fraction = 0.0
+
+
+CLASS_HEAD_SEARCH_SPACE: dict[str, Range | list[Any]] = {
+    **COMMON_SEARCH_SPACE,
+    **CONFORMER_SEARCH_SPACE,
+    "model.hidden_dim": [32, 64, 96, 128, 192],
+    "model.filters": [[16, 24, 32, 32], [32, 48, 64, 64]],
+}
+"""What the stored searches of format 1 try, all of which have `head="classes"`."""
 
 
 def build(features: Tensor, settings: EquivariantSettings, layout: AccdoaLayout) -> Tensor:

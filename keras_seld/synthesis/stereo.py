@@ -136,7 +136,8 @@ def _write_clips(
         for degrees in rng.choice(360, request.rotations, replace=False):
             rotation = rotation_about_vertical(-degrees)
             stereo = audio @ (channel_matrix(rotation).T @ _TO_STEREO)
-            name = Path(*inner, f"{recording.audio.stem}_deg{degrees:03d}_start{start:04d}")
+            # The two underscores keep the clips of a recording in one split.
+            name = Path(*inner, f"{recording.audio.stem}__deg{degrees:03d}_start{start:04d}")
             path = folder / "stereo_dev" / f"{name}.wav"
             path.parent.mkdir(parents=True, exist_ok=True)
             write_wav(path, stereo / max(np.abs(stereo).max() / 0.99, 1), SAMPLE_RATE)

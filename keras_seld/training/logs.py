@@ -1,5 +1,6 @@
 """What a run shows of itself: lines on the terminal, a CSV file and TensorBoard events."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -36,7 +37,7 @@ def log_epoch(logs: Mapping[str, float], *, best: bool) -> None:
             f"  validation: loss {logs['val_loss']:.4f}  F {logs['val_f_score']:5.1%}  "
             f"LE {logs['val_localization_error']:5.1f}°  SELD {logs['val_seld_score']:.3f}"
         )
-        if "val_relative_distance_error" in logs:
+        if not math.isnan(logs.get("val_relative_distance_error", math.nan)):
             line += f"  distance {logs['val_relative_distance_error']:.0%}"
         line += " *" if best else ""
     log(line)

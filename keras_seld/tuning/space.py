@@ -7,6 +7,7 @@ from typing import Any
 import keras_tuner
 
 from keras_seld.config import Config
+from keras_seld.models.equivariant import CLASS_HEAD_SEARCH_SPACE, EquivariantSettings
 from keras_seld.training.compiling import UserParts
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.settings import Range
@@ -43,7 +44,8 @@ def search_space(config: Config, parts: UserParts) -> Space:
         *(_OF_OPTIMIZER if parts.optimizer else ()),
         *(_OF_LOSS if parts.loss else ()),
     ]
-    defaults = config.architecture.search_space
+    by_class = isinstance(config.model, EquivariantSettings) and config.model.head == "classes"
+    defaults = CLASS_HEAD_SEARCH_SPACE if by_class else config.architecture.search_space
     space = {key: values for key, values in defaults.items() if key not in (*chosen, *replaced)}
     if config.training.start_from:
         space = {key: values for key, values in space.items() if not key.startswith("model.")}

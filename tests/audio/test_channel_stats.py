@@ -54,9 +54,9 @@ def test_a_near_talker_is_ambisonics(metres, angles):
     assert stats_of(audio).format_warning is None
 
 
-def test_a_flat_board_is_advised_to_train_and_noticed_as_a_tetrahedron():
+def test_a_flat_board_is_asked_for_its_name_and_noticed_as_a_tetrahedron():
     board = from_all_sides(omnis, SQUARE) * [1, 1.1, 0.9, 1]
-    assert "A flat board or any other array needs a model" in stats_of(board).other_format
+    assert "like a microphone array" in stats_of(board).other_format
     assert "looks like a flat array" in stats_of(board, Tetrahedral()).other_format
     assert stats_of(board, MicArray(positions_metres=SQUARE)).other_format is None
     assert stats_of(from_all_sides(omnis, 0.042 * CORNERS), Tetrahedral()).other_format is None

@@ -128,19 +128,19 @@ def test_an_array_file_counts_only_in_the_datasets_own_folder(tmp_path):
     board = MicArray(positions_metres=SQUARE)
     for name in ("own/mic_dev/dev-train/site", "other/mic_dev", "plain"):
         (tmp_path / name).mkdir(parents=True)
-    write_array(tmp_path, MicArray())
-    write_array(tmp_path / "own", board)
+    write_array(tmp_path / "array.toml", MicArray())
+    write_array(tmp_path / "own/array.toml", board)
     for name in ("own", "own/mic_dev", "own/mic_dev/dev-train/site/a.wav"):
         assert find_array(tmp_path / name) == board
     for name in ("other", "other/mic_dev/a.wav", "plain", "plain/a.wav", "own/../plain"):
         assert find_array(tmp_path / name) is None
 
 
-def test_only_the_owner_of_a_tetrahedron_is_told_to_convert(tmp_path):
-    write_array(tmp_path, MicArray(positions_metres=SQUARE))
-    with pytest.raises(SELDError, match=r"needs a model that was trained for it$"):
+def test_a_dataset_of_another_array_is_refused(tmp_path):
+    write_array(tmp_path / "array.toml", MicArray(positions_metres=SQUARE))
+    with pytest.raises(SELDError, match="another array than ambisonics; give that file"):
         require_array(tmp_path, AMBIX)
-    write_array(tmp_path, CARDIOIDS.array)
-    with pytest.raises(SELDError, match=r'`capsules="cardioid"`, `radius_metres=0.015`'):
+    write_array(tmp_path / "array.toml", CARDIOIDS.array)
+    with pytest.raises(SELDError, match="another array than that of the model"):
         require_array(tmp_path, Tetrahedral())
     require_array(tmp_path, CARDIOIDS)

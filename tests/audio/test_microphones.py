@@ -121,5 +121,6 @@ def test_a_config_of_format_1_keeps_the_matrix_for_a_format():
 def test_a_device_has_the_swaps_of_its_shape(name, count):
     array = microphone(name)
     assert len(array.channel_swaps) == count
+    places = array.facing if name == "stereo" else array.offsets
     for rotation, matrix in array.channel_swaps:
-        np.testing.assert_allclose(matrix @ array.facing @ rotation.T, array.facing, atol=1e-3)
+        np.testing.assert_allclose(matrix @ places @ rotation.T, places, atol=1e-4)

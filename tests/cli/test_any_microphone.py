@@ -10,6 +10,7 @@ import soxr
 import keras_seld
 from keras_seld import Config, SELDError, SELDWarning, microphone
 from keras_seld.cli import main
+from keras_seld.datasets.splits import uncut_names
 from keras_seld.inference.runners import open_runner
 from keras_seld.synthesis.generated import write_built_in_sounds
 from keras_seld.utils.geometry import angle_degrees, to_cartesian
@@ -129,6 +130,7 @@ def test_stereo_is_made_as_for_dcase_2025_and_trains_the_default_model(dataset, 
     data, run = tmp_path / "stereo", tmp_path / "run"
     assert cli("make-stereo", dataset, "--out", data, "--clip-seconds", 2, "--rotations", 1) == 0
     path = sorted(data.glob("stereo_dev/dev-test/*start0000.wav"))[0]
+    assert len(set(uncut_names(list(path.parent.iterdir())).values())) == 2  # for `hold_out`
     degrees = int(path.stem.split("_deg")[1][:3])
     _, _, _, azimuth, elevation = scene(4, seed=4)[1][0]
     left, right = soundfile.read(path)[0][:9600].T

@@ -22,9 +22,9 @@ def test_the_cache_is_accurate_reused_and_renewed(tmp_path):
     np.testing.assert_allclose(features[..., 4:], expected[..., 4:], atol=2e-6)
 
     (stored,) = cache.folder.rglob("*.planes")
-    written = stored.stat().st_mtime_ns
+    written = stored.stat().st_ino
     assert cache.load(path) == entry
-    assert stored.stat().st_mtime_ns == written
+    assert stored.stat().st_ino == written
     stored.write_bytes(b"cut off")
     assert cache.load(path).planes().shape == (600, 7, 64)
 

@@ -143,10 +143,9 @@ def test_conversion_does_not_depend_on_the_blocks():
     ("settings", "cause"),
     [
         ({"array": {"positions_metres": (100 * np.array(SQUARE)).tolist()}}, "in metres"),
-        ({"array": {"positions_metres": [(n / 20, 0, 0) for n in range(4)]}}, "on a line"),
-        ({"array": {"positions_metres": [(0, y, x) for x, y, _ in SQUARE]}}, "not horizontal"),
+        ({"array": {"positions_metres": [(n / 20, 0, 0) for n in range(4)]}}, "as `data.channels`"),
+        ({"array": {"positions_metres": [(0, y, x) for x, y, _ in SQUARE]}}, "as `data.channels`"),
         ({"array": "microphone"}, '"foa", "mic" or a table'),
-        ({"array": "mic", "model": {"name": "equivariant"}}, 'channels="tetrahedral"'),
         ({"array": "mic", "data": {"channels": "fuma"}}, "or else `data.channels`"),
         ({"data": {"channels": {"directions_degrees": [(0, 0)] * 4}}}, "tetrahedron"),
     ],

@@ -81,10 +81,10 @@ def test_a_file_may_be_empty(tmp_path, text):
         ('class,start,end,az,el\ndog,0.5,1.5,0,0\ndog,0,"1,200",0,0', "line 3: .*'1,200'"),
         ("class,onset,offset,azimuth,elevation\ndog,3,5,7,5,40,10", "line 2: more cells"),
         ('class,start,end,az,el,note\ndog,1,2,0,0,"12 inch\ndog,3,4,0,0,', "line 2: .*quotes"),
-        (TIMED + "dog,1.2,,,\ndog,2,3,90,0", "line 2: '' in column 4"),
-        (TIMED + "dog,0:01,0:03,90,\ndog,0:04,0:05,90,", "line 2: '' in column 5"),
+        (TIMED + "dog,1.2,,,\ndog,2,3,90,0", "line 2: '' in column 3"),
+        (TIMED + "dog,0:01,0:03,90,\ndog,0:04,0:05,90,", "line 2: give both azimuth and elevation"),
         (TIMED + "dog,0:01,0:03,left,up,far,loud", "line 2: more cells"),
-        (TIMED + "dog\ndog,2,3,90,0", "line 2: '' in column 4"),
+        (TIMED + "dog\ndog,2,3,90,0", "line 2: '' in column 2"),
         (TIMED + ",ms,ms,deg,deg\ndog,2,3,90,0", "line 2: '' is not a class"),
         (TIMED + TIMED + "dog,2,3,90,0", "line 2: 'class' is not a class"),
         (TIMED + "dog,0,600000,0,0\n" * 3, "line 2: .*55 hours.* in seconds"),
@@ -129,6 +129,8 @@ rows = st.tuples(
 
 @given(st.lists(rows, max_size=8), st.sampled_from(list(FORMAT_COLUMNS)))
 def test_what_is_written_is_read_back(tmp_path_factory, rows, form):
+    if form == "dcase2025":  # which has no elevation
+        rows = [(*row[:-1], 0) for row in rows]
     path, events = tmp_path_factory.mktemp("labels") / "a.csv", events_of(rows)
     write_labels(path, events, label_format=form)
     assert_same_events(read_labels(path, label_format=form), events, atol=1e-5)
@@ -139,10 +141,10 @@ def test_event_lists_have_a_row_for_each_run_and_no_formula(tmp_path):
     write_event_list(tmp_path / "a.csv", events_of(rows), CLASSES)
     write_event_list(tmp_path / "a.txt", events_of(rows), CLASSES)
     assert (tmp_path / "a.csv").read_text().splitlines() == [
-        "class,onset,offset,azimuth,elevation,confidence",
-        "'=1+1,0.3,0.5,180,0,1.0",
-        '"door, front",0.4,0.5,90,0,1.0',
-        "'=1+1,0.7,0.8,10,5,1.0",
+        "class,onset,offset,azimuth,elevation,confidence,id",
+        "'=1+1,0.3,0.5,180,0,1.0,1",
+        '"door, front",0.4,0.5,90,0,1.0,2',
+        "'=1+1,0.7,0.8,10,5,1.0,3",
     ]
     assert (
         (tmp_path / "a.txt").read_text("utf-8").startswith("0.300000\t0.500000\t=1+1 (180°, 0°)\n")

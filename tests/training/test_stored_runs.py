@@ -1,5 +1,6 @@
 """Run folders that earlier releases left, byte for byte but for the path of their dataset."""
 
+import json
 import shutil
 
 import pytest
@@ -49,3 +50,13 @@ def test_the_same_call_extends_a_search(faint, tmp_path):
     assert (len(result.trials), result.failures) == (2, {})
     assert (run / "trials/trial_0/checkpoint.weights.h5").read_bytes() == first
     assert model_info(run).classes == tuple(CLASSES)
+
+
+def test_a_run_from_an_earlier_bundled_model_goes_on_with_its_own_network(faint, tmp_path):
+    run = shutil.copytree(STORED / "run_0.1.0", tmp_path / "run")
+    record = json.loads((run / "run.json").read_text())
+    record["config"]["training"]["start_from"] = "office"
+    (run / "run.json").write_text(json.dumps(record))
+    config = tiny_config("crnn", training={"epochs": 3, "start_from": "office"})
+    assert model_info(train(faint, run, config)).architecture == "crnn"
+    assert len((run / "log.csv").read_text().splitlines()) == 4

@@ -199,3 +199,9 @@ def test_trials_take_the_users_loss_optimizer_callbacks_and_augmentation(dataset
     assert seen == {"augment", (0.0123, True, True)}
     assert "training.learning_rate" not in hypermodel.space
     assert model_info(hypermodel.fitted_model(tuner.get_best_models()[0])).classes == tuple(CLASSES)
+
+
+def test_a_search_of_format_1_keeps_the_space_that_it_began_with():
+    space = search_space(Config(format_version=1, model={"name": "equivariant"}), UserParts())
+    assert space["model.filters"] == [[16, 24, 32, 32], [32, 48, 64, 64]]
+    assert space["model.kernel_size"] == [7, 15, 31] and len(space) == 10
