@@ -14,10 +14,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from accuracy import where_a_class_overlaps_itself
 
 import keras_seld
-from keras_seld import Config, Events
+from keras_seld import Config
 
 DEFAULT = Config.for_model("equivariant").updated(training={"epochs": 14})
 RUNS = {
@@ -49,11 +49,6 @@ def make_scenes(sounds: Path, work: Path) -> None:
     script = Path(__file__).with_name("make_scenes.py")
     options = ["--sounds", str(work / "sounds"), "--seed", "5", "--test", "24"]
     subprocess.run([sys.executable, script, work / "scenes", *options], check=True)
-
-
-def where_a_class_overlaps_itself(reference: Events, events: Events) -> Events:
-    cells = np.unique_counts(np.add(reference.frame * 1000, reference.class_index))
-    return events[np.isin(events.frame, cells.values[cells.counts > 1] // 1000)]
 
 
 def main() -> None:

@@ -1,10 +1,10 @@
 """Measure the figures of docs/benchmark.md that `keras-seld evaluate` does not give.
 
-    python tools/accuracy.py scenes MODEL DATA [--delays 0.5] [--merge-into other]
+    python tools/accuracy.py scenes MODEL DATA [--fold dev-test] [--delays 0.5] [--merge-into other]
     python tools/accuracy.py arrays MODEL SPEECH
     python tools/accuracy.py clips SPEECH
 
-DATA is a dataset with a `dev-test` fold, and SPEECH is a folder of mono clips of talkers at 24 kHz.
+DATA is a dataset in the DCASE layout, and SPEECH is a folder of mono clips of talkers at 24 kHz.
 """
 
 import argparse
@@ -45,14 +45,16 @@ def stream(model: str, path: Path, delay: float) -> tuple[Events, list[WholeEven
     return Events.concatenate([detector.push(audio), detector.finish()]), ended_events(changes)
 
 
-def scenes(model: str, data: Path, delays: Sequence[float], merge_into: str | None) -> None:
+def scenes(
+    model: str, data: Path, fold: str, delays: Sequence[float], merge_into: str | None
+) -> None:
     predictor, any_sound = Predictor(model), Predictor(model, any_sound=True)
-    paths = sorted(data.glob("*_dev/dev-test/*.wav"))
+    paths = sorted(data.glob(f"*_dev/{fold}/*.wav"))
     analyses = list(map(predictor.analyse, paths))
     found, whole = [a.events for a in analyses], [a.whole_events for a in analyses]
     truths = []
     for path, analysis in zip(paths, analyses, strict=True):
-        truth = keras_seld.read_labels(data / "metadata_dev/dev-test" / f"{path.stem}.csv")
+        truth = keras_seld.read_labels(data / "metadata_dev" / fold / f"{path.stem}.csv")
         unknown = set(truth.classes or ()) - set(predictor.classes)
         truth = truth.renamed(dict.fromkeys(unknown, merge_into) if merge_into else {})
         ambiguity = analysis.recording.microphone.ambiguity
@@ -171,6 +173,7 @@ def main() -> None:
             command.add_argument("model")
         command.add_argument("data" if run is scenes else "speech", type=Path)
         if run is scenes:
+            command.add_argument("--fold", default="dev-test")
             command.add_argument("--delays", type=float, nargs="*", default=[])
             command.add_argument("--merge-into")
     arguments = vars(parser.parse_args())

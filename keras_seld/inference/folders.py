@@ -74,14 +74,14 @@ def predict_files(
         try:
             stamp = _stamp(audio)
             analysis = predictor.analyse(audio, channels=channels, whole=bool(extras))
-            folder.make_way(table)
-            with folder.write(table) as draft:
-                write_labels(draft, analysis.events, label_format=label_format)
-            folder.remark(table, {})
-            write_extras(folder, table, analysis, extras, heading_degrees)
         except SELDError as error:
             yield error
             continue
+        folder.make_way(table)
+        with folder.write(table) as draft:
+            write_labels(draft, analysis.events, label_format=label_format)
+        folder.remark(table, {})
+        write_extras(folder, table, analysis, extras, heading_degrees)
         made = {"options": options, "extras": sorted(extras), "audio": stamp}
         ambiguity = asdict(analysis.recording.microphone.ambiguity)
         folder.remark(table, made | {"ambiguity": ambiguity, "suffix": audio.suffix})

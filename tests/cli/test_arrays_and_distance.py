@@ -101,12 +101,12 @@ def test_a_model_refuses_the_other_format(folder, dataset):
     for model, audio, channels, cause in (
         (for_array, foa, None, "looks like ambisonics"),
         (for_array, mic, Tetrahedral(capsules="cardioid"), "another microphone array"),
-        ("office", mic, None, 'channels="tetrahedral"'),
         ("office", mic, "mic", "takes ambisonics"),
         ([for_array, build_model("crnn", classes=5, **TINY["crnn"])], mic, None, "same microphone"),
     ):
         with pytest.raises(SELDError, match=cause):
             predict(model, audio, channels=channels)
+    assert len(predict("office", mic).classes) == 11  # its dataset's array file names the array
     with pytest.warns(SELDWarning, match="16000 Hz, but"):
         predict(for_array, first(folder / "board", "*.wav"))
     with pytest.raises(SELDError, match="not from this tetrahedral microphone"):
@@ -151,7 +151,7 @@ def test_fine_tuning_adds_distances_and_rows_without_them_train_too(folder, data
     with pytest.raises(SELDError, match="no training label has a distance"):
         train(dataset, tmp_path, config, model=start)
     train([folder / "foa", dataset], tmp_path, config, model=start)
-    assert load_model(tmp_path).output_shape[-1] == 3 * 4 * 7
+    assert load_model(tmp_path).output_shape[-1] == 4 * 4 * 7
     assert "val_relative_distance_error" in (tmp_path / "log.csv").read_text()
     with pytest.warns(SELDWarning, match="no training label has a distance"):
         assert make_py_dataset(dataset, load_model(tmp_path))[0][1].shape[-1] == 4

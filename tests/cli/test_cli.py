@@ -3,7 +3,6 @@ import os
 import re
 import shutil
 import sys
-import typing
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,6 @@ from keras_seld.audio.pcm_stream import SAMPLE_TYPES
 from keras_seld.cli import arguments, main
 from keras_seld.labels.formats import FORMAT_COLUMNS
 from keras_seld.synthesis.generated import write_built_in_sounds
-from keras_seld.utils.geometry import ChannelOrder
 from tests.support import (
     RATE,
     ROOT,
@@ -42,7 +40,6 @@ def contents(folder):
 
 def test_the_choices_are_the_packages_own_and_every_public_name_exists():
     assert set(arguments.LABEL_FORMATS) == set(FORMAT_COLUMNS)
-    assert set(arguments.CHANNELS) == {*typing.get_args(ChannelOrder), "tetrahedral"}
     assert set(arguments.SAMPLE_TYPES) == set(SAMPLE_TYPES)
     assert all(getattr(keras_seld, name) for name in keras_seld.__all__)
 
@@ -88,7 +85,9 @@ def test_one_bad_file_does_not_cost_the_others_their_results(run, tflite, tmp_pa
 def test_results_are_replaced_only_when_asked_and_clashes_come_first(run, tflite, tmp_path):
     write_recording(audio := tmp_path / "in/a.wav")
     command = "predict", tflite, tmp_path / "in", "--out", tmp_path / "out"
-    assert [run(*command)[0], run(*command)[0], run(*command, "--overwrite")[0]] == [0, 1, 0]
+    other = *command, "--threshold", 0.9
+    assert [run(*command)[0], run(*command)[0]] == [0, 0]  # a finished recording is skipped
+    assert [run(*other)[0], run(*other, "--overwrite")[0]] == [1, 0]
     shutil.copy(audio, tmp_path / "in/a.flac")
     assert "would all be written to" in run(*command, "--overwrite")[2]
 

@@ -59,9 +59,9 @@ def test_the_tensor_contract(tflite):
     outputs = call(waveform=AUDIO[None, :RATE])
     shapes = {name: value.shape for name, value in outputs.items()}
     assert shapes == {
-        "directions": (1, 10, 2, 3, 3),
-        "confidences": (1, 10, 2, 3),
-        "accdoa": (1, 10, 18),
+        "directions": (1, 10, 2, 4, 3),
+        "confidences": (1, 10, 2, 4),
+        "accdoa": (1, 10, 24),
     }
     active = outputs["confidences"] > 0
     assert active.any()

@@ -6,7 +6,7 @@ import soundfile
 
 from keras_seld import Predictor, SELDError, SELDWarning, evaluate, read_labels
 from keras_seld.inference import folders
-from keras_seld.inference.folders import predict_files
+from keras_seld.inference.folders import Finished, predict_files
 from keras_seld.reports import plots
 from tests.inference.test_predictor import Intensity
 from tests.support import RATE, plane_wave
@@ -45,9 +45,9 @@ def test_own_files_are_replaced_only_with_overwrite_and_until_they_are_edited(au
         run([audio], out)
     (out / "a.audacity.txt").write_text("edited")
     (out / "a.png").write_text("mine")
-    assert run([audio / "a.wav"], out, overwrite=True) == [out / "a.csv"]
+    assert run([audio / "a.wav"], out, overwrite=True) == [Finished(out / "a.csv", False)]
     assert set(contents(out)) == {
-        *("a.csv", "a.audacity.txt", "a.png", "classes.txt"),
+        *("a.csv", "a.audacity.txt", "a.png", "classes.txt", "_all.events.csv"),
         *("deep/b.csv", "deep/b.events.csv", "deep/b.audacity.txt"),
     }
     (out / "a.csv").write_text("0,0,0,90,0\n")
@@ -76,7 +76,7 @@ def test_two_runs_share_a_folder_if_their_classes_agree(audio, tmp_path, second_
     assert isinstance(next(second), SELDError)  # it has made its checks, and written nothing yet
     run([audio / "a.wav"], out)
     if second_class == "any":
-        assert list(second) == [out / "b.csv"]
+        assert list(second) == [Finished(out / "b.csv", False)]
     else:
         with pytest.raises(SELDError, match="other classes"):
             next(second)
@@ -149,7 +149,12 @@ def test_a_latin_1_name_gets_all_its_results(audio, tmp_path):
     stem = os.fsdecode(b"k\xfcche")
     path = (audio / "a.wav").rename(audio / f"{stem}.wav")
     for overwrite, extras in ((False, ()), (True, folders.EXTRAS)):
-        (table,) = run([path], tmp_path / "out", extras=extras, overwrite=overwrite)
-    endings = (".csv", ".events.csv", ".audacity.txt", ".png")
-    assert set(contents(tmp_path / "out")) == {"classes.txt", *(stem + end for end in endings)}
+        ((table, _),) = run([path], tmp_path / "out", extras=extras, overwrite=overwrite)
+    endings = (".csv", ".events.csv", ".audacity.txt", ".png", ".Table.1.selections.txt")
+    endings += (".clips/0001_any.wav",)
+    assert set(contents(tmp_path / "out")) == {
+        "classes.txt",
+        "_all.events.csv",
+        *(stem + end for end in endings),
+    }
     np.testing.assert_allclose(read_labels(table).azimuth_degrees, 30.4, atol=0.1)

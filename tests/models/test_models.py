@@ -149,7 +149,11 @@ def test_feature_settings_are_stored_in_the_model(name, tmp_path):
     build_model(name, classes=2, features=features, **TINY[name]).save(tmp_path / "a.keras")
     model = load_model(tmp_path / "a.keras")
     assert model_info(model).feature_settings.given().items() >= features.items()
-    assert tuple(model(np.zeros((2, 10, 100, 7), "f")).shape) == (2, 2, 18)
+    assert tuple(model(np.zeros((2, 10, 100, 7), "f")).shape) == (
+        2,
+        2,
+        model_info(model).tracks * 3 * 2,
+    )
 
 
 def test_a_network_with_two_outputs_or_other_features_is_explained():
