@@ -16,7 +16,11 @@ from keras_seld.utils.constants import SAMPLE_RATE
 from keras_seld.utils.geometry import DIPOLE_AXES, normalize
 
 _SECONDS = 4
-_ALONE = 0.1
+_ALONE = 0.2
+_REFLECTIONS = 5
+_REFLECTION_SAMPLES = (24, 500)
+# The amplitude of a source over that of the diffuse noise, and the pitch of its hum in Hz.
+_KINDS = ((0, 0), (0, 0), (0, 50), (0.3, 120), (1, 0), (1, 0), (2, 0), (2, 100), (4, 0), (30, 0))
 
 
 def add_noise(clip: Clip, rng: Generator) -> None:
@@ -45,19 +49,21 @@ def _mean_db(levels: np.ndarray) -> float:
 
 @cache
 def _noise_bank(extractor: FeatureExtractor) -> list[np.ndarray]:
-    """The planes of white noise: diffuse, from one direction, and with a mains hum."""
+    """The planes of white noise: diffuse, from a fan in a room, and with a mains hum."""
     rng, response = np.random.default_rng(0), microphone_response(extractor.microphone.array)
     time = np.arange(_SECONDS * SAMPLE_RATE) / SAMPLE_RATE
     bank = []
-    for direct, hum_hz in zip(
-        (0, 0, 0, 0, 1, 3, 30, 0.3), (0, 0, 0, 50, 0, 0, 0, 120), strict=True
-    ):
+    for direct, hum_hz in _KINDS:
         waveform = response.diffuse(
             rng.standard_normal((extractor.microphone.channel_count, len(time)))
         )
         source = direct * rng.standard_normal(time.shape)
         source += sum(np.sin(2 * np.pi * hum_hz * k * time) * 3 / k for k in range(1, 9))
-        waveform += response.render(source, static_trajectory(normalize(rng.standard_normal(3))))
+        # Without reflections, a model would take every steady sound in a real room for an event.
+        delays = [0, *rng.integers(*_REFLECTION_SAMPLES, _REFLECTIONS)]
+        for delay, gain in zip(delays, [1, *rng.uniform(0, 0.5, _REFLECTIONS)], strict=True):
+            place = static_trajectory(normalize(rng.standard_normal(3)))
+            waveform += response.render(gain * np.roll(source, delay), place)
         samples = (0.01 * waveform.T).astype(np.float32)
         if extractor.settings.sample_rate != SAMPLE_RATE:
             samples = soxr.resample(samples, SAMPLE_RATE, extractor.settings.sample_rate)
