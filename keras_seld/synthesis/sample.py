@@ -19,10 +19,9 @@ from keras_seld.utils.geometry import to_polar
 _SECONDS = 14
 _SCORE = (  # the onset in seconds, the sound, its seed, and its speed in degrees a second
     (0.5, "voice", 1, 0),
-    (3.0, "voice", 4, 0),
-    (6.5, "knock", 3, 0),
-    (8.5, "voice", 7, 25),
-    (10.0, "alarm", 5, 0),
+    (3.0, "voice", 7, -15),
+    (9.0, "knock", 1, 0),
+    (11.0, "bird", 9, 0),
 )
 
 

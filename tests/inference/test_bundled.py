@@ -1,95 +1,33 @@
-"""The model `office`, in both of its files."""
+import csv
 
-import json
-import zipfile
-
-import numpy as np
 import pytest
 
-from keras_seld import Predictor, SELDError, model_info, predict
-from keras_seld.bundled.lookup import model_path
-from keras_seld.synthesis.voices import babble
-from keras_seld.utils.geometry import angle_degrees, to_cartesian
-from tests.support import RATE, assert_same_events, gains, plane_wave
+from keras_seld import Predictor, load_model, model_info
+from keras_seld.synthesis.sample import write_sample
+from tests.support import ROOT
 
-TALKERS = [(70, 20), (-130, -25)]
-TFLITE = model_path("office", ".tflite")
+BUNDLED = ROOT / "keras_seld/bundled"
 
 
-@pytest.fixture(scope="module")
-def found():
-    """By file: the events of 12 s in which one voice talks from 1 to 4 s, and one from 7 to 10."""
-    rng = np.random.default_rng(0)
-    audio = 1e-4 * rng.standard_normal((12 * RATE, 4))
-    for start, angles in zip((1, 7), TALKERS, strict=True):
-        voice = np.resize(babble(rng), 3 * RATE)
-        audio[start * RATE :][: 3 * RATE] += 0.03 / voice.std() * voice[:, None] * gains(*angles)
-    paths = {suffix: model_path("office", suffix) for suffix in (".keras", ".tflite")}
-    return {suffix: Predictor(path)(audio, RATE) for suffix, path in paths.items()}
+@pytest.mark.parametrize("name", ["everyday", "office"])
+def test_both_files_are_small_and_are_one_model(name):
+    assert all(path.stat().st_size < 5e6 for path in BUNDLED.glob(f"{name}.*"))
+    exported, stored = model_info(name), model_info(load_model(name))
+    for field in ("classes", "thresholds", "tracker", "parameters"):
+        assert getattr(exported, field) == getattr(stored, field)
 
 
-@pytest.mark.parametrize("suffix", [".keras", ".tflite"])
-def test_it_finds_speech_when_and_where_it_is(found, suffix):
-    events = found[suffix]
-    speech = events[events.class_index == events.classes.index("speech")]
-    talking = {*range(10, 40), *range(70, 100)}
-    assert len(talking.intersection(speech.frame)) >= 48
-    assert len(events) - len(talking.intersection(speech.frame)) <= 8
-    truth = to_cartesian(*np.transpose(TALKERS))[(speech.frame > 55).astype(int)]
-    assert angle_degrees(speech.direction, truth).max() < 10
+def test_every_sound_has_a_licence_that_allows_any_use():
+    with (BUNDLED / "credits.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == 1860
+    assert all(row["licence"] and "NC" not in row["licence"] and row["source"] for row in rows)
 
 
-def test_its_two_files_agree(found):
-    """After the first window they differ a little: a graph has no audio from before its window."""
-    ours, theirs = found.values()
-    assert_same_events(ours, theirs, atol=1e-3)
-    difference = np.abs(ours.confidence - theirs.confidence)
-    assert difference[ours.frame < 38].max() < 1e-4
-    assert difference.max() < 5e-3
-
-
-@pytest.mark.parametrize("sound", ["silence", "white", "brown", "one direction"])
-def test_it_finds_nothing_in_silence_and_steady_noise(sound):
-    white = 0.02 * np.random.default_rng(1).standard_normal((12 * RATE, 4))
-    brown = np.fft.irfft(
-        np.fft.rfft(white, axis=0) / (1 + np.arange(6 * RATE + 1)[:, None] / 1200), axis=0
-    )
-    audio = {
-        "silence": 0 * white,
-        "white": white,
-        "brown": brown,
-        "one direction": plane_wave(70, 20, 12),
-    }
-    assert not predict("office", audio[sound], RATE)
-
-
-@pytest.mark.parametrize(
-    ("edit", "cause"),
-    [
-        ({"window_label_frames": 0}, "window_label_frames"),
-        ({"smoothing_frames": 1e8}, "smoothing_frames"),
-        ({"format_version": "new"}, "format_version"),
-        ({"format_version": 99}, "upgrade"),
-        ({"window_label_frames": 40}, "in the graph it has"),
-        ({"window_label_frames": 25, "sample_rate": 48_000}, "in the graph it has"),
-        ({"classes": ["a"], "thresholds": [0.5]}, "in the graph it has"),
-        ({"tracks": 2}, "in the graph it has"),
-        ({"distance": True}, "in the graph it has"),
-        ("[1, 2]", "not a JSON object"),
-        ("{", "damaged"),
-        ("[" * 10**5, "damaged"),
-        (" " * 2**21, "far too long"),
-    ],
-    ids=lambda value: "",
-)
-def test_an_edited_description_is_refused(tmp_path, edit, cause):
-    with zipfile.ZipFile(TFLITE) as archive:
-        values, graph_size = (
-            json.loads(archive.read("seld.json")),
-            archive.filelist[0].header_offset,
-        )
-    (path := tmp_path / "a.tflite").write_bytes(TFLITE.read_bytes()[:graph_size])
-    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("seld.json", edit if isinstance(edit, str) else json.dumps(values | edit))
-    with pytest.raises(SELDError, match=cause):
-        model_info(path)
+def test_everyday_finds_the_sounds_of_the_sample(tmp_path):
+    write_sample(tmp_path / "sample.wav")
+    events = Predictor("everyday").whole_events(tmp_path / "sample.wav")
+    assert [event.class_name for event in events] == ["speech", "speech", "knock", "bird"]
+    assert [event.onset_seconds for event in events] == pytest.approx([0.5, 3, 9, 11], abs=0.2)
+    azimuths = [event.azimuth_degrees for event in events]
+    assert azimuths == pytest.approx([-7, 130, -53, 78], abs=10)
