@@ -34,6 +34,16 @@ def record(path: Path, sound: np.ndarray) -> Path:
     return path
 
 
+def vowels(time: np.ndarray) -> np.ndarray:
+    """Two syllables, with a falling pitch and three gliding formants."""
+    pitch, glide = 150 - 60 * time, np.sin(2 * np.pi * 3 * time)
+    harmonics = np.arange(1, 40)[:, None]
+    formants = (550 + 200 * glide, 1500 - 400 * glide, 2600 + 100 * glide)
+    gains = sum(1 / (1 + ((harmonics * pitch - centre) / 90) ** 2) for centre in formants)
+    waves = np.sin(2 * np.pi * harmonics * np.cumsum(pitch) / RATE) * (gains + 0.1) / harmonics
+    return 2 * waves.sum(axis=0) * np.abs(np.sin(2 * np.pi * time / 0.55)) * (time < 0.55)
+
+
 def run(*words: object, stdin: bytes = b"", status: int = 0) -> str:
     """What a command prints, or its error message if it is meant to fail."""
     command = [str(word) for word in (Path(sys.executable).with_name("keras-seld"), *words)]
@@ -65,8 +75,7 @@ def main(folder: Path) -> None:
     assert version("keras-seld-lite") == keras_seld.__version__
     time = np.arange(RATE) / RATE
     clap = np.random.default_rng(1).standard_normal(RATE) * np.exp(-40 * time)
-    hum = (np.cumsum(140 - 60 * time) / RATE % 1 - 0.5) * np.sin(2 * np.pi * time).clip(0) ** 2
-    claps, voices = record(folder / "claps.wav", clap), record(folder / "voices.wav", hum)
+    claps, voices = record(folder / "claps.wav", clap), record(folder / "voices.wav", vowels(time))
     assert "respeaker-usb" in run("devices")
     assert "positions fit" in run("calibrate", claps, *BOARD)
 
