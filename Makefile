@@ -11,9 +11,10 @@ test: $(VENV)/.installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # The models, the loss and the pipelines once more, on each of the other backends.
+# The tests' tiny models spend their time on jax in compiling, so it optimises less.
 test-backends: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable ".[jax,torch]"
-	KERAS_BACKEND=jax $(BIN)/pytest --numprocesses 2 --dist loadfile -m backends
+	KERAS_BACKEND=jax JAX_DISABLE_MOST_OPTIMIZATIONS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m backends
 	KERAS_BACKEND=torch $(BIN)/pytest --numprocesses 2 --dist loadfile -m backends
 
 # The light distribution, as a device installs it: alone, in a new environment.

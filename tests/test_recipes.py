@@ -39,6 +39,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:no training events")
 RECIPES = ROOT / "recipes"
 SCENES = RECIPES / "office_scenes.toml"
 STEREO = RECIPES / "dcase2025_stereo.toml"
+EVERYDAY = RECIPES / "everyday.toml"
 FOR_SYNTHESIS = (*RECIPES.glob("*_scenes.toml"), RECIPES / "flat_board.toml")
 
 
@@ -81,7 +82,7 @@ def run_script(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     "path",
-    sorted(set(RECIPES.glob("*.toml")) - {STEREO, *FOR_SYNTHESIS}),
+    sorted(set(RECIPES.glob("*.toml")) - {STEREO, EVERYDAY, *FOR_SYNTHESIS}),
     ids=lambda path: path.stem,
 )
 def test_settings(starss, tmp_path, path):
@@ -153,3 +154,9 @@ def test_waveform_backbone(run_script, starss):
     assert (info.inputs, info.sample_rate) == ("waveform", 16000)
     kernel = backbone.get_weights()[0]
     assert any(np.array_equal(kernel, weight) for weight in load_model("run").get_weights())
+
+
+def test_everyday_has_the_classes_that_its_recipe_leaves():
+    renamed, classes = Config.load(EVERYDAY).data.rename_classes, model_info("everyday").classes
+    assert set(renamed.values()) == {"other"} <= set(classes)
+    assert len(set(renamed) | set(classes)) == len(renamed) + len(classes) == 27

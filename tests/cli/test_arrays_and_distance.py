@@ -100,23 +100,22 @@ def test_a_model_refuses_the_other_format(folder, dataset):
     foa, mic = (first(folder / name, "*.wav") for name in ("foa", "mic"))
     for model, audio, channels, cause in (
         (for_array, foa, None, "looks like ambisonics"),
+        (for_array, first(folder / "board", "*.wav"), None, "another microphone array"),
         (for_array, mic, Tetrahedral(capsules="cardioid"), "another microphone array"),
-        ("office", mic, "mic", "takes ambisonics"),
         ([for_array, build_model("crnn", classes=5, **TINY["crnn"])], mic, None, "same microphone"),
     ):
         with pytest.raises(SELDError, match=cause):
             predict(model, audio, channels=channels)
-    assert len(predict("office", mic).classes) == 11  # its dataset's array file names the array
+    stated, given = (predict("office", mic, channels=channels) for channels in (None, "mic"))
+    assert stated.frame.tolist() == given.frame.tolist()  # an ambisonic model takes any array
     with pytest.warns(SELDWarning, match="16000 Hz, but"):
-        predict(for_array, first(folder / "board", "*.wav"))
+        predict(for_array, *soundfile.read(first(folder / "board", "*.wav")))
     with pytest.raises(SELDError, match="not from this tetrahedral microphone"):
         train(folder / "board", folder / "never", tiny_config(data={"channels": "tetrahedral"}))
     with pytest.raises(SELDError, match="another array"):
         make_py_dataset(folder / "board", for_array)
     with pytest.raises(SELDError, match="looks like ambisonics"):
         train(dataset, folder / "never", tiny_config(array="mic"))
-    with pytest.raises(SELDError, match="takes ambisonics"):
-        train(folder / "mic", folder / "never", tiny_config(training={"start_from": "office"}))
 
 
 def test_a_format_through_predict_and_through_an_exported_graph(trained, tmp_path):
