@@ -110,7 +110,7 @@ def test_a_model_refuses_the_other_format(folder, dataset):
     assert stated.frame.tolist() == given.frame.tolist()  # an ambisonic model takes any array
     with pytest.warns(SELDWarning, match="16000 Hz, but"):
         predict(for_array, *soundfile.read(first(folder / "board", "*.wav")))
-    with pytest.raises(SELDError, match="not from this tetrahedral microphone"):
+    with pytest.raises(SELDError, match="states another array"):
         train(folder / "board", folder / "never", tiny_config(data={"channels": "tetrahedral"}))
     with pytest.raises(SELDError, match="another array"):
         make_py_dataset(folder / "board", for_array)
