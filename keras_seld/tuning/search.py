@@ -130,7 +130,8 @@ def tune(
             return SearchResult([], {}, None)
 
     config, _, inputs = starting_point(config)
-    if config.format_version == 1 and folder.path.exists() and any(map(is_bundled, inputs)):
+    resumes = (folder.path / "run.json").exists() and not overwrite
+    if resumes and config.format_version == 1 and any(map(is_bundled, inputs)):
         raise SELDError(
             f"{folder.path}: began with the `office` of release 0.2.0; to go on with it, copy that "
             "release's office.keras to office/model.keras in the working directory"
