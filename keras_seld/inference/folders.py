@@ -96,7 +96,7 @@ def _with_implied(extras: Collection[str], *, bearings: bool) -> set[str]:
 
 
 def _stamp(audio: Path) -> list[int] | None:
-    """What changes when a recording does. Copying a folder keeps it, or else costs only time."""
+    """A recording's size and time of last change. A copy with a new time counts as changed."""
     status = audio.stat() if audio.is_file() else None
     return status and [status.st_size, int(status.st_mtime)]
 
