@@ -2,14 +2,13 @@
 
 import os
 import platform
-import signal
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any, NoReturn
 
 from keras_seld.cli.arguments import parse_arguments
+from keras_seld.cli.interrupts import interruptible
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -35,9 +34,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     ):
         if arguments.debug:
             return run(arguments) or 0
-        previous = signal.signal(signal.SIGTERM, _interrupt)
         try:
-            return run(arguments) or 0
+            with interruptible():
+                return run(arguments) or 0
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return int(arguments.command != "stream")  # whose reader may stop at any time
@@ -52,8 +51,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             if (cause := framework_failure(error, arguments.command)) is None:
                 raise
             report(cause)
-        finally:
-            signal.signal(signal.SIGTERM, previous)
         return 1
 
 
@@ -64,10 +61,6 @@ def prefer_onednn() -> None:
     """
     if platform.machine().lower() in ("x86_64", "amd64"):
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-
-
-def _interrupt(*_: Any) -> NoReturn:
-    raise KeyboardInterrupt
 
 
 def _stopped(arguments: Namespace) -> str:
