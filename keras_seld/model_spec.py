@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from keras_seld.audio.channels import Array, ChannelsSetting, as_microphone, from_format_1
@@ -16,6 +17,8 @@ from keras_seld.features.settings import (
 from keras_seld.labels.accdoa import AccdoaLayout
 from keras_seld.labels.classes import ClassNames
 from keras_seld.labels.tracker import TrackerSettings
+from keras_seld.labels.tracks import fold_tracks, merge_tracks, smooth_tracks
+from keras_seld.labels.unnamed import OTHER, unnamed_to_other
 from keras_seld.utils.constants import (
     LABEL_FRAMES_PER_SECOND,
     MAX_SMOOTHING_FRAMES,
@@ -25,6 +28,7 @@ from keras_seld.utils.constants import (
 )
 from keras_seld.utils.errors import SELDError, warn
 from keras_seld.utils.settings import Amount, Settings
+from keras_seld.utils.tensors import Ops, Tensor
 
 MODEL_FORMAT_VERSION = 2
 DEFAULT_WINDOW_LABEL_FRAMES = 50
@@ -47,6 +51,7 @@ class ModelInfo(Settings):
         thresholds: For each class, the length above which a track is active.
         smoothing_frames: How many label frames to each side are averaged before the threshold.
         tracker: The `TrackerSettings` by which detections are joined into whole events.
+        unnamed_as_other: Whether a source that no named class claims is reported as `other`.
         window_label_frames: How many label frames of audio the network sees at once.
         sample_rate: The rate in Hz of the waveform that the model takes.
         channels: The format that the model was trained or exported for. Audio is read in this
@@ -71,6 +76,7 @@ class ModelInfo(Settings):
     thresholds: tuple[Amount, ...]
     smoothing_frames: Annotated[int, Field(ge=0, le=MAX_SMOOTHING_FRAMES)] = 0
     tracker: TrackerSettings = TrackerSettings()
+    unnamed_as_other: bool = False
     window_label_frames: Annotated[
         int, Field(ge=1, le=MAX_WINDOW_SECONDS * LABEL_FRAMES_PER_SECOND)
     ] = DEFAULT_WINDOW_LABEL_FRAMES
@@ -91,9 +97,11 @@ class ModelInfo(Settings):
         return values
 
     @model_validator(mode="after")
-    def _one_threshold_for_each_class(self) -> Self:
+    def _fits_the_classes(self) -> Self:
         if len(self.thresholds) != len(self.classes):
             raise ValueError(f"{len(self.thresholds)} thresholds for {len(self.classes)} classes")
+        if self.unnamed_as_other and OTHER not in self.classes:
+            raise ValueError(f"unnamed_as_other needs the class {OTHER!r}")
         return self
 
     @property
@@ -125,6 +133,14 @@ class ModelInfo(Settings):
     def window_samples(self) -> int:
         """How many samples of the model's waveform the network sees at once."""
         return self.window_label_frames * self.label_frame_samples
+
+    def detect(self, output: Tensor, ops: Ops = np) -> dict[str, Tensor]:
+        """The detections in the network's output, in the fixed shapes that an export gives."""
+        if self.unnamed_as_other:
+            output = unnamed_to_other(output, self.layout, self.thresholds, ops)
+        tracks = fold_tracks(self.layout.split(output, ops), self.microphone.ambiguity, ops)
+        tracks = smooth_tracks(tracks, self.smoothing_frames, ops)
+        return merge_tracks(tracks, self.thresholds, distance=self.distance, ops=ops)
 
     def warn_of_rate(self, name: object, microphone: Microphone, sample_rate: int) -> None:
         """Warn if audio at this rate lacks what the model's features are made of."""

@@ -65,9 +65,7 @@ class Detector(tf.Module):
                     accdoa = info.layout.rotate(
                         raw, microphone.rotation @ info.array.rotation.T, ops
                     )
-                merged = info.layout.detect(
-                    accdoa[0], info.thresholds, info.smoothing_frames, microphone.ambiguity, ops
-                )
+                merged = info.detect(accdoa[0], ops)
                 outputs = {name: values[None] for name, values in merged.items()}
             tapped = {FEATURES_TENSOR.decode(): inputs} if taps else {}
             if taps and accdoa is not raw:

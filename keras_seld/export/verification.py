@@ -134,9 +134,7 @@ def _deviations(accdoa: np.ndarray, expected: np.ndarray, layout: AccdoaLayout) 
 
 
 def _decode(accdoa: np.ndarray, info: ModelInfo) -> np.ndarray:
-    merged = info.layout.detect(
-        accdoa, info.thresholds, info.smoothing_frames, info.microphone.ambiguity
-    )
+    merged = info.detect(accdoa)
     return merged["directions"] * merged["confidences"][..., None]
 
 

@@ -14,6 +14,7 @@ from keras_seld.labels.classes import class_positions
 from keras_seld.labels.events import Events
 from keras_seld.labels.tracker import EventTracker
 from keras_seld.labels.tracks import align_tracks, fold_tracks, rotate_tracks, smooth_tracks
+from keras_seld.labels.unnamed import unnamed_to_other
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, MAX_SMOOTHING_FRAMES
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.outputs import file_checksum
@@ -54,6 +55,7 @@ class Ensemble:
         self.members = [(runner, self._class_order(runner)) for runner in runners]
         own = np.mean([np.take(r.info.thresholds, order) for r, order in self.members], axis=0)
         thresholds = own if threshold is None else np.full_like(own, threshold)
+        self._thresholds, self._any_sound = thresholds, any_sound
         self.selection = ClassSelection(self.info.layout, thresholds, only, any_sound=any_sound)
         self.smoothing_frames = (
             self.info.smoothing_frames if smoothing_frames is None else smoothing_frames
@@ -75,6 +77,12 @@ class Ensemble:
             if len(files) == len(self.members)
             else None
         )
+
+    def with_unnamed(self, runner: Runner, order: np.ndarray, output: np.ndarray) -> np.ndarray:
+        """A member's output, in which sources of doubtful class are `other`, if it has that."""
+        if self._any_sound or not runner.info.unnamed_as_other:
+            return output
+        return unnamed_to_other(output, runner.info.layout, self._thresholds[np.argsort(order)])
 
     def tracker(self) -> EventTracker:
         """A new tracker for the reported classes."""
@@ -157,6 +165,7 @@ class Listener:
                 output = runner.run([swapped[start * step :][: frames * step] for start in starts])
                 if not np.isfinite(output).all():
                     raise SELDError("the model gave NaN or infinite values; its weights are broken")
+                output = ensemble.with_unnamed(runner, order, output)
                 tracks = ensemble.info.layout.split(output[:, needed])[:, :, order]
                 tracks = rotate_tracks(tracks, self._turn @ swap.rotation.T)
                 total = tracks if total is None else total + align_tracks(tracks, total)

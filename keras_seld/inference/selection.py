@@ -7,10 +7,8 @@ import numpy as np
 
 from keras_seld.labels.accdoa import AccdoaLayout
 from keras_seld.labels.classes import ANY_SOUND, class_positions
-from keras_seld.labels.tracks import track_lengths
+from keras_seld.labels.tracks import SAME_SOURCE_COSINE, track_lengths
 from keras_seld.utils.errors import SELDError
-
-_SAME_SOURCE_COSINE = np.cos(np.radians(20))
 
 
 class ClassSelection:
@@ -68,7 +66,7 @@ def _pool_classes(tracks: np.ndarray) -> np.ndarray:
         lengths = track_lengths(rest)
         units = rest[..., :3] / np.maximum(lengths, 1e-12)
         longest = np.take_along_axis(units, lengths.argmax(axis=1)[:, None], axis=1)
-        same = units @ longest.swapaxes(1, 2) > _SAME_SOURCE_COSINE
+        same = units @ longest.swapaxes(1, 2) > SAME_SOURCE_COSINE
         total = (rest * same).sum(axis=1)
         sources.append(total / np.maximum(track_lengths(total), 1))
         rest = rest * ~same

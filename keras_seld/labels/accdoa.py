@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 
 from keras_seld.labels.classes import Classes, class_names
 from keras_seld.labels.events import Events, rank_in_group
-from keras_seld.labels.tracks import fold_tracks, merge_tracks, smooth_tracks, track_lengths
-from keras_seld.utils.ambiguity import Ambiguity
+from keras_seld.labels.tracks import merge_tracks, smooth_tracks, track_lengths
 from keras_seld.utils.constants import MAX_TRACKS
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.tensors import Ops, Tensor
@@ -154,19 +153,6 @@ class AccdoaLayout:
         matrix[:3, :3] = rotation
         by_axis = ops.reshape(output, (-1, self.axes, len(self.classes)))
         return ops.reshape(ops.matmul(matrix, by_axis), output.shape)
-
-    def detect(
-        self,
-        output: Tensor,
-        thresholds: ArrayLike,
-        smoothing_frames: int,
-        ambiguity: Ambiguity,
-        ops: Ops = np,
-    ) -> dict[str, Tensor]:
-        """`decode` in fixed shapes, as an exported graph needs it. `merge_tracks` names them."""
-        tracks = fold_tracks(self.split(output, ops), ambiguity, ops)
-        tracks = smooth_tracks(tracks, smoothing_frames, ops)
-        return merge_tracks(tracks, thresholds, distance=self.distance, ops=ops)
 
     def to_events(
         self, tracks: np.ndarray, thresholds: ArrayLike = DEFAULT_THRESHOLD, *, first_frame: int = 0

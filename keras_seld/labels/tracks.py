@@ -19,6 +19,8 @@ from keras_seld.utils.ambiguity import Ambiguity
 from keras_seld.utils.tensors import Ops, Tensor
 
 MERGE_DEGREES = 15.0
+SAME_SOURCE_COSINE = math.cos(math.radians(20))
+"""Tracks of different classes that lie closer than this are taken for one source."""
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 

@@ -7,6 +7,8 @@ import keras
 import numpy as np
 
 from keras_seld.bundled.lookup import model_path
+from keras_seld.labels.unnamed import OTHER
+from keras_seld.layers import SourceHead
 from keras_seld.model_spec import ModelInfo
 from keras_seld.models.building import model_inputs, output_layer, with_output
 from keras_seld.utils.errors import SELDError
@@ -61,6 +63,8 @@ def describe(model: keras.Model) -> ModelInfo:
         "thresholds": output.thresholds.numpy().astype(float).round(6).tolist(),
         "smoothing_frames": int(np.round(output.smoothing_frames.numpy())),
         "tracker": output.tracker,
+        "unnamed_as_other": OTHER in output.layout.classes
+        and any(isinstance(layer, SourceHead) for layer in model.layers),
         "window_label_frames": output.window_label_frames,
         "sample_rate": output.features.sample_rate,
         "channels": output.microphone.setting,
