@@ -6,7 +6,7 @@ import keras
 
 from keras_seld.architectures import CUSTOM_ARCHITECTURE, DEFAULT_ARCHITECTURE, architecture_names
 from keras_seld.audio.microphones import AMBIX, Microphone
-from keras_seld.bundled.lookup import is_bundled, model_path
+from keras_seld.bundled.lookup import start_path
 from keras_seld.config import Config
 from keras_seld.datasets.checks import NO_DISTANCES, load_checked
 from keras_seld.datasets.loading import Corpus
@@ -29,20 +29,15 @@ from keras_seld.utils.settings import merged
 
 
 def starting_point(
-    config: Config, model: keras.Model | None = None, kept: Path | None = None
+    config: Config, model: keras.Model | None = None
 ) -> tuple[Config, keras.Model | None, list[Path]]:
-    """The model to start from, if any, with the config that suits it and the file it came from.
-
-    Args:
-        kept: The best model so far of a run of format 1. The bundled model that such a run began
-            with has been replaced, so this one stands in for it; the checkpoint has the weights.
-    """
+    """The model to start from, if any, with the config that suits it and the file it came from."""
     inputs = []
     if config.training.start_from:
         if model is not None:
             raise SELDError("give a model or training.start_from, not both")
-        inputs.append(model_path(config.training.start_from, ".keras"))
-        model = load_model(kept if kept and is_bundled(inputs[0]) else inputs[0])
+        inputs.append(start_path(config.training.start_from, config.format_version))
+        model = load_model(inputs[0])
     if model is None:
         return config, None, inputs
     config = with_model_features(config, model)

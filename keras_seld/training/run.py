@@ -84,9 +84,7 @@ def train(
     folder, devices = RunFolder(Path(out), "train", overwrite=overwrite), Devices()
     given = with_datasets(config or Config(), datasets)
     version = devices.on_chief(lambda: folder.in_stored_format(given).format_version)
-    best = folder.path / "model.keras"
-    kept = best if version == 1 and best.is_file() and not overwrite else None
-    config, start, inputs = starting_point(given.updated(format_version=version), model, kept)
+    config, start, inputs = starting_point(given.updated(format_version=version), model)
     parts = UserParts(loss, optimizer, augment)
     if config.format_version > 1:  # runs of format 1 have the package's own loss and optimizer
         parts = parts.with_compiled(start)

@@ -7,7 +7,6 @@ from typing import Any
 
 import keras_tuner
 
-from keras_seld.bundled.lookup import is_bundled
 from keras_seld.config import Config
 from keras_seld.datasets.loading import Datasets, with_datasets
 from keras_seld.models.copies import with_precision
@@ -130,12 +129,6 @@ def tune(
             return SearchResult([], {}, None)
 
     config, _, inputs = starting_point(config)
-    resumes = (folder.path / "run.json").exists() and not overwrite
-    if resumes and config.format_version == 1 and any(map(is_bundled, inputs)):
-        raise SELDError(
-            f"{folder.path}: began with the `office` of release 0.2.0; to go on with it, copy that "
-            "release's office.keras to office/model.keras in the working directory"
-        )
     with folder.held(config, inputs=inputs):
         hypermodel = SELDHyperModel(folder.with_stored_split(config))
         folder.begin(config, hypermodel.corpus, UserParts())

@@ -1,12 +1,11 @@
 """Run folders that earlier releases left, byte for byte but for the path of their dataset."""
 
-import json
 import shutil
 
 import pytest
 import soundfile
 
-from keras_seld import model_info, train, tune
+from keras_seld import Config, model_info, train, tune
 from tests.support import CLASSES, RATE, ROOT, scene, tiny_config, write_dataset
 
 STORED = ROOT / "tests/training/stored"
@@ -52,11 +51,14 @@ def test_the_same_call_extends_a_search(faint, tmp_path):
     assert model_info(run).classes == tuple(CLASSES)
 
 
-def test_a_run_from_an_earlier_bundled_model_goes_on_with_its_own_network(faint, tmp_path):
-    run = shutil.copytree(STORED / "run_0.1.0", tmp_path / "run")
-    record = json.loads((run / "run.json").read_text())
-    record["config"]["training"]["start_from"] = "office"
-    (run / "run.json").write_text(json.dumps(record))
-    config = tiny_config("crnn", training={"epochs": 3, "start_from": "office"})
-    assert model_info(train(faint, run, config)).architecture == "crnn"
-    assert len((run / "log.csv").read_text().splitlines()) == 4
+def test_runs_and_searches_that_began_with_the_earlier_office_go_on_with_it(faint, tmp_path):
+    def config(epochs=1, trials=1, **more):
+        training = {"epochs": epochs, "start_from": "office", "batch_size": 4}
+        search = {"trials": trials, "space": {"training": {"learning_rate": [1e-3, 2e-3]}}}
+        return Config(training=training, search=search, data={"clip_seconds": 1}, **more)
+
+    train(faint, tmp_path / "run", config(format_version=1))
+    tune(faint, tmp_path / "search", config(format_version=1))
+    assert model_info(train(faint, tmp_path / "run", config(epochs=2))).tracks == 3
+    assert len(tune(faint, tmp_path / "search", config(trials=2)).trials) == 2
+    assert (model_info(tmp_path / "search").tracks, model_info("office").tracks) == (3, 4)
