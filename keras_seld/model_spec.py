@@ -32,6 +32,8 @@ from keras_seld.utils.tensors import Ops, Tensor
 
 MODEL_FORMAT_VERSION = 2
 DEFAULT_WINDOW_LABEL_FRAMES = 50
+WINDOW_OVERLAPS = {1: 0.5, 2: 0.2}
+"""For each format version, the overlap of a model that states none."""
 
 INFO_FILE = "seld.json"
 """A `ModelInfo` as JSON: zipped onto a TFLite file, or in a SavedModel's `assets.extra`."""
@@ -53,6 +55,7 @@ class ModelInfo(Settings):
         tracker: The `TrackerSettings` by which detections are joined into whole events.
         unnamed_as_other: Whether a source that no named class claims is reported as `other`.
         window_label_frames: How many label frames of audio the network sees at once.
+        window_overlap: The fraction of a window that `predict` shares with the next.
         sample_rate: The rate in Hz of the waveform that the model takes.
         channels: The format that the model was trained or exported for. Audio is read in this
             format unless the user or the file says otherwise.
@@ -80,6 +83,7 @@ class ModelInfo(Settings):
     window_label_frames: Annotated[
         int, Field(ge=1, le=MAX_WINDOW_SECONDS * LABEL_FRAMES_PER_SECOND)
     ] = DEFAULT_WINDOW_LABEL_FRAMES
+    window_overlap: Annotated[float, Field(ge=0, lt=1)] = WINDOW_OVERLAPS[MODEL_FORMAT_VERSION]
     sample_rate: Annotated[int, Field(ge=8000, le=192_000, multiple_of=50)] = SAMPLE_RATE
     channels: ChannelsSetting = "ambix"
     array: Array = None
@@ -92,8 +96,9 @@ class ModelInfo(Settings):
     @model_validator(mode="before")
     @classmethod
     def _from_format_1(cls, values: Any) -> Any:
-        if isinstance(values, dict) and values.get("format_version") == 1 and "channels" in values:
-            return values | {"channels": from_format_1(values["channels"])}
+        if isinstance(values, dict) and values.get("format_version") == 1:
+            channels = from_format_1(values.get("channels", "ambix"))
+            return {"window_overlap": WINDOW_OVERLAPS[1]} | values | {"channels": channels}
         return values
 
     @model_validator(mode="after")
@@ -133,6 +138,11 @@ class ModelInfo(Settings):
     def window_samples(self) -> int:
         """How many samples of the model's waveform the network sees at once."""
         return self.window_label_frames * self.label_frame_samples
+
+    @property
+    def hop_label_frames(self) -> int:
+        """How many label frames lie between the starts of two windows."""
+        return max(int(self.window_label_frames * (1 - self.window_overlap)), 1)
 
     def detect(self, output: Tensor, ops: Ops = np) -> dict[str, Tensor]:
         """The detections in the network's output, in the fixed shapes that an export gives."""

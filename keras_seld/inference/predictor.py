@@ -225,7 +225,9 @@ class Predictor:
         self, listener: Listener, blocks: Iterator[np.ndarray], label_frames: int
     ) -> Iterator[tuple[np.ndarray, int]]:
         """The recording's tracks part by part, each with its first label frame."""
-        windows = plan_windows(label_frames, self.info.window_label_frames)
+        windows = plan_windows(
+            label_frames, self.info.window_label_frames, self.info.hop_label_frames
+        )
         groups = [windows[i : i + BATCH_WINDOWS] for i in range(0, len(windows), BATCH_WINDOWS)]
         step, size = listener.label_frame_samples, self.info.window_label_frames
         spans = [(g[0].start * step, (g[-1].start + size) * step) for g in groups]

@@ -21,10 +21,10 @@ class Window(NamedTuple):
         return values[self.first - self.start : self.stop - self.start]
 
 
-def plan_windows(label_frames: int, window: int, hop: int | None = None) -> list[Window]:
-    """Windows every `hop` frames, by default half a window. The last ends with the recording."""
+def plan_windows(label_frames: int, window: int, hop: int) -> list[Window]:
+    """Windows every `hop` frames. The last ends with the recording."""
     last = max(label_frames - window, 0)
-    starts = [*range(0, last, hop or max(window // 2, 1)), last]
+    starts = [*range(0, last, hop), last]
     borders = [(a + b + window + 1) // 2 for a, b in pairwise(starts)]
     return list(map(Window, starts, [0, *borders], [*borders, label_frames]))
 

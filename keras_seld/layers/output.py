@@ -17,6 +17,7 @@ from keras_seld.layers.features import MicrophoneLayer
 from keras_seld.model_spec import (
     DEFAULT_WINDOW_LABEL_FRAMES,
     MODEL_FORMAT_VERSION,
+    WINDOW_OVERLAPS,
     check_model_format,
 )
 from keras_seld.utils.errors import SELDError
@@ -42,6 +43,8 @@ class AccdoaOutput(MicrophoneLayer):
             mel bands at 24 kHz.
         window_label_frames: How many label frames prediction gives the network at once. Defaults
             to 50.
+        window_overlap: The fraction of a window that prediction shares with the next. Defaults to
+            0.2.
         tracker: The `TrackerSettings`, or a dict of them. `train` fits these too.
         format_version: The format of a stored model. Leave it out.
 
@@ -67,6 +70,7 @@ class AccdoaOutput(MicrophoneLayer):
         channels: Channels = "ambix",
         features: FeaturesLike = None,
         window_label_frames: int = DEFAULT_WINDOW_LABEL_FRAMES,
+        window_overlap: float | None = None,
         tracker: TrackerSettings | Mapping[str, Any] | None = None,
         format_version: int = MODEL_FORMAT_VERSION,
         **kwargs: Any,
@@ -77,6 +81,9 @@ class AccdoaOutput(MicrophoneLayer):
         channels = from_format_1(channels) if format_version == 1 else channels
         self.microphone = self.array or AMBIX.adapt(as_microphone(channels))
         self.window_label_frames = window_label_frames
+        self.window_overlap = (
+            WINDOW_OVERLAPS[format_version] if window_overlap is None else window_overlap
+        )
         self.tracker = TrackerSettings.parse(dict(tracker or {}), origin="tracker")
 
     def build(self, input_shape: Shape) -> None:
@@ -114,6 +121,7 @@ class AccdoaOutput(MicrophoneLayer):
             "distance": self.layout.distance,
             "channels": channels if isinstance(channels, str) else channels.to_dict(),
             "window_label_frames": self.window_label_frames,
+            "window_overlap": self.window_overlap,
             "tracker": self.tracker.to_dict(),
             "format_version": MODEL_FORMAT_VERSION,
         }

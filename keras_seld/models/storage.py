@@ -66,6 +66,7 @@ def describe(model: keras.Model) -> ModelInfo:
         "unnamed_as_other": OTHER in output.layout.classes
         and any(isinstance(layer, SourceHead) for layer in model.layers),
         "window_label_frames": output.window_label_frames,
+        "window_overlap": output.window_overlap,
         "sample_rate": output.features.sample_rate,
         "channels": output.microphone.setting,
         "array": output.array,

@@ -47,11 +47,11 @@ class Validation:
         runner = KerasRunner(model)
         self.examples, self.info = examples, runner.info
         size = self.info.window_label_frames
-        layout = self.info.layout
+        hop, layout = self.info.hop_label_frames if overlap else size, self.info.layout
         windows = [
             (index, window)
             for index, example in enumerate(examples)
-            for window in plan_windows(example.audio.label_frames, size, None if overlap else size)
+            for window in plan_windows(example.audio.label_frames, size, hop)
         ]
         parts: list[list[np.ndarray]] = [[] for _ in examples]
         loss, weight = 0.0, 0.0

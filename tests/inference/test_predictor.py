@@ -56,9 +56,9 @@ class Intensity(Runner):
         return output.reshape(len(windows), 50, 6)
 
 
-@given(st.integers(1, 400), st.integers(1, 60))
-def test_each_frame_comes_from_the_window_whose_centre_is_nearest(frames, size):
-    windows = plan_windows(frames, size)
+@given(st.integers(1, 400), st.integers(1, 60), st.floats(0, 1))
+def test_each_frame_comes_from_the_window_whose_centre_is_nearest(frames, size, hop):
+    windows = plan_windows(frames, size, max(int(hop * size), 1))
     owners = np.concatenate([np.full(w.stop - w.first, w.start) for w in windows])
     starts = np.array([window.start for window in windows])
     nearest = np.abs(np.arange(frames)[:, None] + 0.5 - (starts + size / 2)).argmin(axis=1)
