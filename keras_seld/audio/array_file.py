@@ -23,6 +23,12 @@ def own_array(recording: Path) -> MicArray | None:
     return ArraySetting.load(path).array if path.is_file() else None
 
 
+def states_another_array(recording: Path, microphone: Microphone) -> bool:
+    """Whether a recording's own array file, which comes before all options, contradicts one."""
+    own = own_array(recording)
+    return bool(own and not (microphone.array and microphone.array.same_device(own)))
+
+
 def find_array(path: Path) -> MicArray | None:
     """The array that a recording or its dataset states, or that a folder's dataset does.
 

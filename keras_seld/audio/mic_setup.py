@@ -71,6 +71,12 @@ class MicSetup(Settings):
         given = self.model_fields_set & MicSetup.model_fields.keys()
         return MicSetup(**{key: getattr(self, key) for key in given})
 
+    @property
+    def placement(self) -> "MicSetup":
+        """The mount and the rotation alone, which would hold for another device in its place."""
+        given = self.model_fields_set & {"mount", "rotate_degrees"}
+        return MicSetup(**{key: getattr(self, key) for key in given})
+
     def with_setup(self, setup: "MicSetup") -> Self:
         """A copy with the values that `setup` was given. New picks are of an unknown stream."""
         changes = setup.setup.given()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_seld.audio.array_file import find_array
+from keras_seld.audio.array_file import find_array, own_array_file, states_another_array
 from keras_seld.audio.audio_file import AudioFile
 from keras_seld.audio.channel_stats import ChannelStats
 from keras_seld.audio.conversion import AudioConverter
@@ -48,10 +48,16 @@ class AudioReader:
         default: Microphone = AMBIX,
     ) -> None:
         self._source: AudioFile | np.ndarray
+        self.notes: list[str] = []
         if isinstance(source, Path):
             self.name, self._source = str(source), AudioFile(source)
             sample_rate, count = self._source.sample_rate, self._source.shape[1]
             header, suffix, self.cut_off = self._source.header, source.suffix, self._source.cut_off
+            if isinstance(declared, Microphone) and states_another_array(source, declared):
+                self.notes.append(
+                    f"is read as {own_array_file(source).name} says, not as `channels` does"
+                )
+                declared = declared.placement
         else:
             self.name, self._source, count = "the audio array", source, count_channels(source)
             header, suffix, self.cut_off = None, "", False
@@ -67,7 +73,8 @@ class AudioReader:
             header=header,
             suffix=suffix,
         )
-        self.microphone, self.notes = self._format.microphone, list(self._format.notes)
+        self.microphone = self._format.microphone
+        self.notes += self._format.notes
         self.sample_rate, self.samples = checked_rate(self.name, sample_rate), self._source.shape[0]
         if self.samples == 0:
             raise SELDError(f"{self.name}: is empty: it holds no samples")

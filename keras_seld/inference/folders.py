@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from keras_seld.audio.array_file import require_array
+from keras_seld.audio.array_file import own_array, require_array
 from keras_seld.audio.channels import Channels
 from keras_seld.datasets.layouts import find_audio
 from keras_seld.inference.prediction_folder import EXTRAS, PredictionFolder, result_files
@@ -15,6 +15,7 @@ from keras_seld.inference.results import write_extras, write_summaries
 from keras_seld.labels.files import write_labels
 from keras_seld.labels.formats import SUBMISSIONS, column_names
 from keras_seld.utils.errors import SELDError, listed, warn
+from keras_seld.utils.outputs import file_checksum
 from keras_seld.utils.progress import progress_bar
 
 OUTPUTS = (*EXTRAS, "review")
@@ -59,7 +60,8 @@ def predict_files(
         )
     extras = _with_implied(extras, bearings=heading_degrees is not None and not submission)
     for given in inputs if channels and microphone.array else ():
-        require_array(given, microphone)
+        if not own_array(given):
+            require_array(given, microphone)
     jobs, faults = _plan(inputs, out, capsules=microphone.array is not None, mirror=not submission)
     bare = submission or (label_format.startswith("cartesian") and not extras)
     folder = PredictionFolder(out, predictor.classes, bare=bare)
@@ -72,7 +74,7 @@ def predict_files(
     yield from earlier.values()
     for audio, table in progress_bar(jobs.items(), "recordings", unit="file"):
         try:
-            stamp = _stamp(audio)
+            identity = {"audio": _stamp(audio), "checksum": _checksum(audio)}
             analysis = predictor.analyse(audio, channels=channels, whole=bool(extras))
         except SELDError as error:
             yield error
@@ -82,7 +84,7 @@ def predict_files(
             write_labels(draft, analysis.events, label_format=label_format)
         folder.remark(table, {})
         write_extras(folder, table, analysis, extras, heading_degrees)
-        made = {"options": options, "extras": sorted(extras), "audio": stamp}
+        made = {"options": options, "extras": sorted(extras)} | identity
         ambiguity = asdict(analysis.recording.microphone.ambiguity)
         folder.remark(table, made | {"ambiguity": ambiguity, "suffix": audio.suffix})
         yield Finished(table, earlier=False)
@@ -96,9 +98,13 @@ def _with_implied(extras: Collection[str], *, bearings: bool) -> set[str]:
 
 
 def _stamp(audio: Path) -> list[int] | None:
-    """A recording's size and time of last change. A copy with a new time counts as changed."""
+    """A recording's size and time of last change."""
     status = audio.stat() if audio.is_file() else None
     return status and [status.st_size, int(status.st_mtime)]
+
+
+def _checksum(audio: Path) -> str | None:
+    return file_checksum(audio) if audio.is_file() else None
 
 
 def _finished_earlier(
@@ -110,7 +116,8 @@ def _finished_earlier(
     for audio, table in jobs.items():
         made = folder.remarks.get(table, {})
         if options[0] and made.get("options") == options and wanted <= set(made["extras"]):
-            if made["audio"] != _stamp(audio):
+            # Only a file with another stamp is read: it may be a copy with a new time.
+            if made["audio"] != _stamp(audio) and made["checksum"] != _checksum(audio):
                 outcomes[audio] = SELDError(
                     f"{audio}: has changed since {table} was written; pass `overwrite=True` to "
                     "replace its results"

@@ -9,6 +9,7 @@ import soxr
 
 import keras_seld
 from keras_seld import Config, SELDError, SELDWarning, microphone
+from keras_seld.audio.array_file import write_array
 from keras_seld.cli import main
 from keras_seld.datasets.splits import uncut_names
 from keras_seld.inference.runners import open_runner
@@ -102,6 +103,20 @@ def test_a_spaced_pair_is_not_taken_for_stereo_in_silence(tflite):
 def test_an_older_export_says_how_to_take_an_array():
     with pytest.raises(SELDError, match="export it again"):
         keras_seld.predict("tests/models/stored/crnn.tflite", AMBIX[:, :2], RATE, channels="stereo")
+
+
+def test_the_array_file_of_a_recording_comes_before_the_option(trained, tmp_path, capsys):
+    board = microphone("respeaker-usb")
+    soundfile.write(tmp_path / "a.wav", board_audio(board)[:, 1:5], 16_000)
+    write_array(tmp_path / "a.array.toml", board.updated(pick_channels=None, stream_channels=None))
+    for number, audio in enumerate([tmp_path, tmp_path / "a.wav"]):
+        out = tmp_path / f"out{number}"
+        assert cli("predict", trained, audio, "--out", out, "--channels", "respeaker-6mic") == 0
+        assert "as a.array.toml says" in capsys.readouterr().err
+        assert median_error(keras_seld.read_labels(out / "a.csv"), board.ambiguity) < 8
+    keras_seld.write_labels(tmp_path / "a.csv", TRUTH)
+    config = Config(classes=CLASSES).with_channels(microphone("respeaker-6mic"))
+    assert keras_seld.check_dataset(tmp_path, config).direction_error_degrees < 8
 
 
 def test_scenes_of_random_arrays_state_each_one_and_train_one_model(tmp_path):

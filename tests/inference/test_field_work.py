@@ -86,7 +86,11 @@ def test_a_growing_folder_is_continued(tflite, tmp_path, capsys):
     assert {row["file"] for row in rows_of(out / "_all.events.csv")} == {"a.wav", "b.wav"}
 
     assert predict(tflite, tmp_path, out, "--review", "--threshold", 0.9) == 1
-    os.utime(tmp_path / "a.wav", (0, 0))
+    os.utime(tmp_path / "a.wav", (0, 0))  # as in a copy
+    assert predict(tflite, tmp_path, out, "--review") == 0
+    with (tmp_path / "a.wav").open("r+b") as file:
+        file.seek(5000)
+        file.write(b"edited")
     assert predict(tflite, tmp_path, out, "--review") == 1
     assert "has changed since" in capsys.readouterr().err
     (out / "a.clips/notes.txt").write_text("mine")
