@@ -165,8 +165,8 @@ def _report(corpus: Corpus, config: Config) -> DatasetReport:
         problems += _recording_problems(example, config)
     if estimated := [e.recording.labels for e in corpus.examples if e.model_labelled]:
         message = (
-            f"{listed(estimated, most=2)}: some events have no direction, so theirs are "
-            "model-labelled: they are estimated from the audio"
+            f"{listed(estimated, most=2)}: some directions are model-labelled: they are "
+            "estimated from the audio, or were kept from a prediction"
         )
         problems.append(Problem("warning", message))
     angle = None

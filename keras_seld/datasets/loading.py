@@ -19,6 +19,7 @@ from keras_seld.datasets.layouts import SPLITS, Recording, Split, find_recording
 from keras_seld.datasets.locating import fill_directions
 from keras_seld.datasets.splits import assign_splits, hold_out
 from keras_seld.features import Inputs, feature_extractor
+from keras_seld.labels.annotations import has_predicted_directions
 from keras_seld.labels.class_files import find_classes
 from keras_seld.labels.classes import chosen_classes, class_positions, merge_classes, rename_classes
 from keras_seld.labels.events import Events
@@ -46,7 +47,7 @@ class Example:
     """A recording with its split, its labels and its features.
 
     Attributes:
-        model_labelled: Whether any of its directions were estimated from the audio.
+        model_labelled: Whether any of its directions were estimated from the audio, or predicted.
     """
 
     recording: Recording
@@ -149,6 +150,8 @@ def load_corpus(
         if isinstance(events, Events) and isinstance(audio, CachedAudio):
             if estimated := bool(np.isnan(events.direction).any()):
                 events = fill_directions(events, audio)
+            elif recording.labels:
+                estimated = has_predicted_directions(recording.labels)
             events = events.folded(audio.extractor.microphone.ambiguity)
             examples.append(Example(recording, assigned[recording], events, audio, estimated))
         elif recording.labels or _UNLABELLED_TREES.isdisjoint(recording.audio.parts):

@@ -29,6 +29,12 @@ def is_annotation_file(path: Path) -> bool:
     return path.name.lower() != CLASSES_FILE and bool(not head.strip() or _FIRST_ROW.search(head))
 
 
+def has_predicted_directions(path: Path) -> bool:
+    """Whether an Audacity track has labels that still carry the angles which `predict` wrote."""
+    track = read_label_track(path) if path.suffix.lower() == ".txt" else None
+    return track is not None and any(track.texts(track.header.index("azimuth")))
+
+
 def read_label_track(path: Path) -> Table | None:
     """The labels of an Audacity track, or None if the file is another kind of table.
 

@@ -1,5 +1,6 @@
 """From the rows of a label table to `Events`. Each row is read, or is an error."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -15,6 +16,8 @@ from keras_seld.utils.tables import Table, is_number
 _FRAMES_PER_FILE = 2_000_000
 _FRAMES_PER_ROW = 1_000
 _MOST_FRAMES = 20_000_000
+
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average)\W*", re.IGNORECASE)
 
 
 def table_to_events(
@@ -46,10 +49,12 @@ def table_to_events(
 
 def named_classes(table: Table, columns: Mapping[str, int]) -> tuple[str, ...] | None:
     """The classes that a table names, in alphabetical order; None if it gives them as numbers."""
-    if "class index" in columns or not len(table):
+    if "class index" in columns or not len(table) or table.is_numeric(columns["class"]):
         return None
     cells = table.texts(columns["class"])
     table.require(np.array(list(map(bool, cells))), columns["class"], "the class is missing")
+    if _TOTAL.fullmatch(cells[-1]) and cells.count(cells[-1]) == 1:
+        table.fail(-1, f"'{cells[-1]}' looks like a total; remove it, or list it in a classes.txt")
     return (
         None if any(map(is_number, cells)) else merge_classes([sorted(set(cells), key=class_key)])
     )

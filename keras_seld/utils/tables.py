@@ -27,6 +27,7 @@ _NUMBER = re.compile(r"[-+\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _UNIT = re.compile(r"[\s_(\[]+(in[\s_]+)?(s|secs?|seconds|degs?|degrees|°)[)\]]?$")
 _PLAIN_NUMBER = str.maketrans({",": ".", "\u2212": "-", "°": ""})
 _THOUSANDS = re.compile(r"\s*[1-9]\d{0,2},\d{3}\s*")
+_PLAIN_HEADER = re.compile(r"([A-Za-z_]+(,[A-Za-z_]+)+)\n")
 _MOST_TITLE_LINES = 50
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -97,7 +98,10 @@ class Table:
     def texts(self, column: int) -> list[str]:
         """A column of text, without the apostrophes that `format_rows` adds."""
         if isinstance(cells := self._columns[column], np.ndarray):
-            return [f"{value:.15g}" for value in cells]
+            if not self.header:
+                return [f"{value:.15g}" for value in cells]
+            lines = read_text(self.path).split("\n")  # under a header, "007" may be a name
+            cells = [lines[number - 1].split(",")[column] for number in self.lines]
         return [as_written(cell.strip()) for cell in cells]
 
     def is_numeric(self, column: int) -> bool:
@@ -155,8 +159,12 @@ def read_table(path: Path, spellings: Spellings = ANGLE_SPELLINGS) -> Table:
     names most of the columns in `spellings`, and every line after it is a row.
     """
     text = read_text(path).rstrip("\n")
-    if numbers := _plain_numbers(text):
-        return Table(path, (), numbers, range(1, len(numbers[0]) + 1))
+    titles = match[1].split(",") if (match := _PLAIN_HEADER.match(text)) else []
+    titles = titles if len(_named_columns(titles, spellings)) >= 2 else []
+    numbers = _plain_numbers(text, has_header=bool(titles))
+    if numbers and len(titles) in (0, len(numbers)):
+        first = 1 + bool(titles)
+        return Table(path, titles, numbers, range(first, first + len(numbers[0])))
 
     lines = text.split("\n")
     rows = _split_lines(path, lines)
@@ -171,16 +179,18 @@ def read_table(path: Path, spellings: Spellings = ANGLE_SPELLINGS) -> Table:
     return Table(path, header, [column[:-1] for column in columns], list(rows))
 
 
-def _plain_numbers(text: str) -> list[np.ndarray]:
+def _plain_numbers(text: str, *, has_header: bool) -> list[np.ndarray]:
     """The columns of text that is only numbers and commas, as programs write it; or else none."""
-    if not text[:1].isdigit() or "\n\n" in text:
+    start = text.find("\n") + 1 if has_header else 0
+    if not text[start : start + 1].isdigit() or "\n\n" in text:
         return []
     file = io.BytesIO(text.encode())  # a string for each line would take five times the memory
+    file.seek(start)
     cells = file.readline().rstrip(b"\n").split(b",")
     # Whole numbers are parsed faster, and take half the space.
     whole = ["i4" if cell.lstrip(b"-").isdigit() else "f8" for cell in cells]
     for dtypes in (whole, ["f8"] * len(whole)) if len(cells) > 2 else ():
-        file.seek(0)
+        file.seek(start)
         with suppress(ValueError):
             array = np.loadtxt(file, ",".join(dtypes), None, ",", ndmin=1, encoding="utf-8")
             return [array[name] for name in array.dtype.names or ()]

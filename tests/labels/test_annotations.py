@@ -74,6 +74,11 @@ def test_the_packages_own_lists_are_read(name, tmp_path):
         ("0.1\t0.4\tdog\n0.5\t0.9\t\n", "line 2: expected a start, an end and a class"),
         ("class,onset,offset,azimuth,elevaton\ndog,0,1,10,5\n", "no column for elevation"),
         ("class,onset,offset,azimuth,elevation\ndog,0,1,10,\n", "both azimuth and elevation"),
+        (
+            "class,onset,offset\ndog,0,1\ndog,2,3\nTOTAL:,2,4\n",
+            "line 4: .* looks like a total",
+        ),
+        ("frame,class,azimuth\n0,1,10\n1,1,400\n", "line 3: azimuth 400 is outside"),
     ],
 )
 def test_a_doubtful_row_is_an_error(text, cause, tmp_path):
@@ -100,6 +105,17 @@ def test_directions_are_filled_in_for_training_and_marked(tmp_path):
     assert events.azimuth_degrees[-1] == pytest.approx(10)
     (warning,) = check_dataset(tmp_path).warnings
     assert "model-labelled" in warning
+
+
+def test_directions_that_were_kept_from_a_prediction_are_marked(tmp_path):
+    soundfile.write(tmp_path / "take.wav", plane_wave(100, -20, seconds=1), RATE)
+    (tmp_path / "take.txt").write_text("0\t1\thiss (100°, -20°)\n")
+    assert load_corpus(tmp_path, Config()).examples[0].model_labelled
+
+
+def test_class_names_of_digits_keep_their_spelling_under_a_header(tmp_path):
+    (tmp_path / "a.csv").write_text("frame,class,azimuth\n0,007,10\n1,1.50,20\n")
+    assert read_labels(tmp_path / "a.csv", classes=["1.50", "007"]).class_index.tolist() == [1, 0]
 
 
 def test_without_directions_detection_alone_is_scored(tmp_path):
