@@ -22,7 +22,7 @@ _HERTZ = np.fft.rfftfreq(FFT_SAMPLES, 1 / SAMPLE_RATE)
 _WINDOW = np.sin(np.pi * (np.arange(FFT_SAMPLES) + 0.5) / FFT_SAMPLES)
 
 _MOST_CHANNELS = 8
-_ITERATIONS = 3
+_ITERATIONS = 2
 _DIFFUSE_FRACTION = 0.5  # of a source's sound, before anything is known of the room
 _SELF_NOISE = 0.01
 _PRIOR_FRAMES = 4.0
@@ -83,12 +83,10 @@ def _masks(products: np.ndarray, steering: np.ndarray, audible: np.ndarray) -> n
     allowed = np.vstack([audible + 1e-4, np.full(audible.shape[1], _BACKGROUND_WEIGHT)])
     shapes, weights = expected, allowed
     for remaining in reversed(range(_ITERATIONS + 1)):
-        inverses = np.linalg.inv(shapes)
-        scale = np.linalg.det(shapes).real[..., None] ** (1 / count)
+        inverses, log_volumes = _inverse_and_log_determinant(shapes)
         distances = _to_coefficients(inverses) @ signatures + 1e-10
-        closeness = 1 / (distances * scale.astype(np.float32))
-        odds = (closeness / closeness.max(axis=1, keepdims=True)) ** count
-        odds *= weights.astype(np.float32)
+        logits = -count * np.log(distances) - log_volumes[..., None]
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True)) * weights.astype(np.float32)
         masks = odds / odds.sum(axis=1, keepdims=True)
         if remaining:
             # A source is loud in all bins at once, which ties the bins to the same source.
@@ -97,6 +95,22 @@ def _masks(products: np.ndarray, steering: np.ndarray, audible: np.ndarray) -> n
             frames = masks.sum(axis=-1)[..., None, None] + _PRIOR_FRAMES
             shapes = (seen + _PRIOR_FRAMES * expected) / frames
     return masks
+
+
+def _inverse_and_log_determinant(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of positive definite matrices, by elimination on all at once.
+
+    LAPACK takes them one by one, and is several times as slow for thousands of tiny ones.
+    """
+    inverse = np.moveaxis(matrices, (-2, -1), (0, 1)).astype(np.complex64, order="C")
+    logarithm = np.zeros(inverse.shape[2:], np.float32)
+    for step in range(len(inverse)):
+        pivot, column = inverse[step, step].real.copy(), inverse[:, step].copy()
+        logarithm += np.log(pivot)
+        inverse[:, step], inverse[step, step], column[step] = 0, 1, 0
+        inverse[step] *= 1 / pivot
+        inverse -= column[:, None] * inverse[step]
+    return np.moveaxis(inverse, (0, 1), (-2, -1)), logarithm
 
 
 def _products(spectra: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from keras_seld import SELDError, WholeEvent, extract, microphone
+from keras_seld.inference.separation import _inverse_and_log_determinant
 from keras_seld.utils.geometry import plane_wave_gains, to_cartesian
 from tests.support import RATE, delayed_wave
 
@@ -41,6 +42,15 @@ def test_each_clip_holds_its_own_source(name):
     assert ratio_db(clips[0], first, second) > 20 + 20 * np.log10(first.std() / second.std())
     assert ratio_db(clips[1], second, first) > 20 + 20 * np.log10(second.std() / first.std())
     assert np.corrcoef(clips[0], first)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("size", [2, 4, 8])
+def test_many_small_matrices_are_inverted_as_lapack_does_it(size):
+    roots = np.random.default_rng(size).normal(size=(5, 3, size, 2 * size, 2)) @ [1, 1j]
+    matrices = roots @ roots.conj().mT
+    inverses, logarithms = _inverse_and_log_determinant(matrices)
+    np.testing.assert_allclose(inverses, np.linalg.inv(matrices), atol=1e-5)
+    np.testing.assert_allclose(logarithms, np.linalg.slogdet(matrices)[1], atol=1e-4)
 
 
 def test_a_clip_follows_its_source_without_a_seam():
