@@ -31,7 +31,7 @@ from keras_seld.utils.errors import SELDError
 from keras_seld.utils.files import PathLike
 from keras_seld.utils.outputs import OutputFolder
 
-_CACHE_VERSION = 5
+_CACHE_VERSION = 6
 _LOCK = ".lock"
 _EXCERPTS, _EXCERPT_SAMPLES = 3, 1024
 

@@ -30,10 +30,10 @@ _MOST_PAIRS = 24
 _CANDIDATES = 240  # on the whole sphere, about 13 degrees apart
 _FREQUENCIES_OF_A_BAND = np.array([0.17, 0.5, 0.83])  # as quantiles of its filter
 _PLANE_WAVE_LENGTH = 0.75  # of the normalised intensity vector in ambisonics
-_SHARPNESS = {"none": 3.0, "plane": 3.0, "line": 10.0}  # for a band of one FFT bin
+_SHARPNESS = {"none": 3.0, "plane": 3.0, "line": 25.0}  # for a band of one FFT bin
 _DIFFUSE_ADVANTAGE = -0.4
 # On a line, a weak source at the end sounds like one nearer the middle, unless both are candidates.
-_DIRECT_FRACTIONS = {"none": (1.0,), "plane": (1.0,), "line": (1.0, 0.6, 0.3)}
+_DIRECT_FRACTIONS = {"none": (1.0,), "plane": (1.0,), "line": (1.0, 0.75, 0.5)}
 _CAPSULE_ERROR = 0.1  # the standard deviation of a cross-spectrum, from gain and phase errors
 _LONGEST_PAIR_RADIANS = 20.0  # a longer pair would tell directions more finely than the candidates
 
