@@ -4,6 +4,8 @@ from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from keras_seld.audio.channels import Channels, as_microphone
 from keras_seld.labels.classes import Classes
 from keras_seld.labels.distances import DistanceUnit
@@ -83,12 +85,18 @@ def evaluate(
         ambiguity=as_microphone(channels).ambiguity if channels else None,
         merge_into=merge_into,
     )
-    recordings, names = read(Path(predictions), classes=classes)
+    recordings, names, reference_classes = read(Path(predictions), classes=classes)
     others = None
     if against is not None:
-        others, other_names = read(Path(against), classes=classes or names)
+        others, other_names, _ = read(Path(against), classes=classes or reference_classes)
         if others.keys() != recordings.keys() or other_names != names:
             raise SELDError(f"{against}: is not for the same recordings and classes")
+        sides = ((recordings[key][0].direction, others[key][0].direction) for key in others)
+        if not all(np.array_equal(*truths, equal_nan=True) for truths in sides):
+            raise SELDError(
+                f"{against}: is from a microphone that tells other directions; name the one that "
+                "tells the fewest with `channels`, so that both are scored alike"
+            )
     metric = usable_metric(recordings, metric)
     scores = score_recordings(
         recordings, names, metric=metric, average=average, intervals=intervals, against=others

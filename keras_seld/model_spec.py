@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import AfterValidator, Field, model_validator
 
 from keras_seld.audio.channels import Array, ChannelsSetting, as_microphone, from_format_1
@@ -144,10 +145,18 @@ class ModelInfo(Settings):
         """How many label frames lie between the starts of two windows."""
         return max(int(self.window_label_frames * (1 - self.window_overlap)), 1)
 
+    def with_unnamed(
+        self, output: Tensor, thresholds: ArrayLike | None = None, ops: Ops = np
+    ) -> Tensor:
+        """The network's output, with sources of doubtful class as `other` if the model does so."""
+        if not self.unnamed_as_other:
+            return output
+        limits = self.thresholds if thresholds is None else thresholds
+        return unnamed_to_other(output, self.layout, limits, ops)
+
     def detect(self, output: Tensor, ops: Ops = np) -> dict[str, Tensor]:
         """The detections in the network's output, in the fixed shapes that an export gives."""
-        if self.unnamed_as_other:
-            output = unnamed_to_other(output, self.layout, self.thresholds, ops)
+        output = self.with_unnamed(output, ops=ops)
         tracks = fold_tracks(self.layout.split(output, ops), self.microphone.ambiguity, ops)
         tracks = smooth_tracks(tracks, self.smoothing_frames, ops)
         return merge_tracks(tracks, self.thresholds, distance=self.distance, ops=ops)

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from keras_seld.audio.channels import ArraySetting
+from keras_seld.audio.mic_setup import MicSetup
 from keras_seld.audio.microphones import MicArray, Microphone
 from keras_seld.utils.constants import CLASSES_FILE
 from keras_seld.utils.errors import SELDError
@@ -23,10 +24,22 @@ def own_array(recording: Path) -> MicArray | None:
     return ArraySetting.load(path).array if path.is_file() else None
 
 
-def states_another_array(recording: Path, microphone: Microphone) -> bool:
-    """Whether a recording's own array file, which comes before all options, contradicts one."""
-    own = own_array(recording)
-    return bool(own and not (microphone.array and microphone.array.same_device(own)))
+def is_device(microphone: Microphone, array: MicArray) -> bool:
+    """Whether a microphone has the capsules of an array."""
+    return bool(microphone.array and microphone.array.same_device(array))
+
+
+def beside_own_array(declared: MicSetup, own: MicArray) -> MicSetup:
+    """What still counts of the options, for a recording that states its own array.
+
+    A named microphone gives way to the file. Its wiring holds if it is the same device, and the
+    file says nothing of that.
+    """
+    if not isinstance(declared, Microphone):
+        return declared
+    return (
+        declared.setup if is_device(declared, own) and not own.pick_channels else declared.placement
+    )
 
 
 def find_array(path: Path) -> MicArray | None:
@@ -48,7 +61,7 @@ def find_array(path: Path) -> MicArray | None:
 def require_array(path: Path, microphone: Microphone) -> None:
     """Raise if a dataset states an array, and the microphone is another."""
     stated = find_array(path)
-    if stated and not (microphone.array and microphone.array.same_device(stated)):
+    if stated and not is_device(microphone, stated):
         wanted = "that of the model or the settings" if microphone.array else "ambisonics"
         raise SELDError(
             f"{path}: its {ARRAY_FILE} states another array than {wanted}; give that file as "

@@ -114,6 +114,8 @@ def calibrate(
     if reader.seconds > LONGEST_SECONDS:
         raise SELDError(f"{reader.name}: is over {LONGEST_SECONDS} s long; record only the claps")
     microphone = reader.microphone
+    if reader.channel_count < max(microphone.pick_channels or [0]):  # the capsules alone
+        microphone = microphone.updated(pick_channels=None, stream_channels=None)
     target = microphone.array or AMBIX
     claps = find_claps(np.concatenate(list(reader.blocks(SAMPLE_RATE, target))))
     if len(claps) < 2:

@@ -64,6 +64,9 @@ class ChannelStats:
     A cell is a fifth of a second in one of three bands from 150 to 1000 Hz. Cells count by their
     amplitude, so that neither self-noise nor one loud knock decides. With `routine_mask`, the
     audio is taken for surround sound unless it looks like what the microphone gives.
+
+    Attributes:
+        peak: The largest magnitude among float samples, as their converter notes it.
     """
 
     def __init__(
@@ -72,6 +75,7 @@ class ChannelStats:
         self._microphone, self._routine_mask = microphone, routine_mask
         self._basis, self._count = _fourier_basis(sample_rate), microphone.channel_count
         self._to_ambix = _a_format_matrix(microphone)
+        self.peak = 0.0
         self._expected: _Pickup = "ambisonics"
         if array := microphone.array:
             self._expected = "cardioid" if array.capsules == "cardioid" else "omni"

@@ -82,6 +82,7 @@ class AudioConverter:
                 f"{self._name}: has NaN, infinite or huge samples, "
                 f"first at {bad / self._rate:.2f} s"
             )
+        self.stats.peak = max(self.stats.peak, highest, -lowest)
         return block.astype(np.float32, copy=False)
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from keras_seld.audio.formats import resolve_format
+from keras_seld.audio.mic_setup import MicSetup
 from keras_seld.audio.microphones import AMBIX, Microphone
 from keras_seld.audio.riff import CHUNK_HEAD, CONTAINERS, SampleLayout, WavHeader, is_chunk_head
 from keras_seld.audio.samples import checked_rate
@@ -62,6 +64,12 @@ class PcmStream:
             count = microphone.delivered_channels(STREAM_NAME)
             self._layout = SampleLayout(rate, count, SAMPLE_TYPES[sample_type])
         self.sample_rate, self.channel_count, _ = self._layout
+
+    def microphone(self, declared: MicSetup | None) -> Microphone:
+        """What the stream holds, by the options or else by its header."""
+        return resolve_format(
+            STREAM_NAME, self.channel_count, declared=declared, default=AMBIX, header=self.header
+        ).microphone
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Float32 (samples, channels), as soon as any have arrived."""

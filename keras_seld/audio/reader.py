@@ -6,7 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_seld.audio.array_file import find_array, own_array_file, states_another_array
+from keras_seld.audio.array_file import (
+    beside_own_array,
+    find_array,
+    is_device,
+    own_array,
+    own_array_file,
+)
 from keras_seld.audio.audio_file import AudioFile
 from keras_seld.audio.channel_stats import ChannelStats
 from keras_seld.audio.conversion import AudioConverter
@@ -33,6 +39,7 @@ class AudioReader:
 
     Attributes:
         name: How messages refer to the recording.
+        channel_count: How many channels it has, of which the microphone's may be some.
         microphone: What it is taken to hold.
         notes: What the user should be told about how it is read.
         cut_off: Whether the file ends before its header says that it does.
@@ -53,11 +60,11 @@ class AudioReader:
             self.name, self._source = str(source), AudioFile(source)
             sample_rate, count = self._source.sample_rate, self._source.shape[1]
             header, suffix, self.cut_off = self._source.header, source.suffix, self._source.cut_off
-            if isinstance(declared, Microphone) and states_another_array(source, declared):
-                self.notes.append(
-                    f"is read as {own_array_file(source).name} says, not as `channels` does"
-                )
-                declared = declared.placement
+            if isinstance(declared, Microphone) and (own := own_array(source)):
+                if not is_device(declared, own):
+                    stated_in = own_array_file(source).name
+                    self.notes.append(f"is read as {stated_in} says, not as `channels` does")
+                declared = beside_own_array(declared, own)
         else:
             self.name, self._source, count = "the audio array", source, count_channels(source)
             header, suffix, self.cut_off = None, "", False
@@ -73,6 +80,7 @@ class AudioReader:
             header=header,
             suffix=suffix,
         )
+        self.channel_count = count
         self.microphone = self._format.microphone
         self.notes += self._format.notes
         self.sample_rate, self.samples = checked_rate(self.name, sample_rate), self._source.shape[0]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from keras_seld.audio.array_file import find_array, own_array, require_array, states_another_array
+from keras_seld.audio.array_file import beside_own_array, find_array, own_array, require_array
 from keras_seld.audio.mic_setup import MicSetup
 from keras_seld.audio.microphones import Microphone
 from keras_seld.config import Config
@@ -40,7 +40,5 @@ def stated_microphone(audio: Path, config: Config) -> Microphone | None:
     stated = own_array(audio) if config.declared_microphone else find_array(audio)
     if stated is None:
         return None
-    setup = config.setup or MicSetup()
-    if isinstance(setup, Microphone) and states_another_array(audio, setup):
-        setup = setup.placement
+    setup = beside_own_array(config.setup or MicSetup(), stated)
     return config.microphone.adapt(stated).with_setup(setup)

@@ -14,7 +14,6 @@ from keras_seld.labels.classes import class_positions
 from keras_seld.labels.events import Events
 from keras_seld.labels.tracker import EventTracker
 from keras_seld.labels.tracks import align_tracks, fold_tracks, rotate_tracks, smooth_tracks
-from keras_seld.labels.unnamed import unnamed_to_other
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND, MAX_SMOOTHING_FRAMES
 from keras_seld.utils.errors import SELDError
 from keras_seld.utils.outputs import file_checksum
@@ -80,9 +79,8 @@ class Ensemble:
 
     def with_unnamed(self, runner: Runner, order: np.ndarray, output: np.ndarray) -> np.ndarray:
         """A member's output, in which sources of doubtful class are `other`, if it has that."""
-        if self._any_sound or not runner.info.unnamed_as_other:
-            return output
-        return unnamed_to_other(output, runner.info.layout, self._thresholds[np.argsort(order)])
+        thresholds = self._thresholds[np.argsort(order)]
+        return output if self._any_sound else runner.info.with_unnamed(output, thresholds)
 
     def tracker(self) -> EventTracker:
         """A new tracker for the reported classes."""

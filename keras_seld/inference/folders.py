@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from keras_seld.audio.array_file import own_array, require_array
 from keras_seld.audio.channels import Channels
@@ -12,10 +12,10 @@ from keras_seld.datasets.layouts import find_audio
 from keras_seld.inference.prediction_folder import EXTRAS, PredictionFolder, result_files
 from keras_seld.inference.predictor import Predictor
 from keras_seld.inference.results import write_extras, write_summaries
+from keras_seld.inference.resuming import Earlier, earlier_results, identify
 from keras_seld.labels.files import write_labels
 from keras_seld.labels.formats import SUBMISSIONS, column_names
 from keras_seld.utils.errors import SELDError, listed, warn
-from keras_seld.utils.outputs import file_checksum
 from keras_seld.utils.progress import progress_bar
 
 OUTPUTS = (*EXTRAS, "review")
@@ -59,22 +59,24 @@ def predict_files(
             f"{listed(f'`{extra}`' for extra in extras)}, or choose another `label_format`"
         )
     extras = _with_implied(extras, bearings=heading_degrees is not None and not submission)
-    for given in inputs if channels and microphone.array else ():
-        if not own_array(given):
-            require_array(given, microphone)
     jobs, faults = _plan(inputs, out, capsules=microphone.array is not None, mirror=not submission)
+    if channels and microphone.array:
+        undescribed = (audio.parent for audio in jobs if not own_array(audio))
+        for given in dict.fromkeys([*filter(Path.is_dir, inputs), *undescribed]):
+            require_array(given, microphone)
     bare = submission or (label_format.startswith("cartesian") and not extras)
     folder = PredictionFolder(out, predictor.classes, bare=bare)
     declared = repr(microphone) if channels else None
     options = [predictor.fingerprint, declared, label_format, heading_degrees]
-    earlier = {} if overwrite else _finished_earlier(folder, jobs, options, extras)
-    jobs = {audio: table for audio, table in jobs.items() if audio not in earlier}
-    folder.reserve(jobs, extras, overwrite=overwrite)
-    yield from faults
-    yield from earlier.values()
+    earlier = Earlier() if overwrite else earlier_results(folder, jobs, options, extras)
+    settled = earlier.complete.keys() | earlier.faults.keys()
+    jobs = {audio: table for audio, table in jobs.items() if audio not in settled}
+    folder.reserve(jobs, extras, overwrite=overwrite, again=earlier.incomplete)
+    yield from (*faults, *earlier.faults.values())
+    yield from (Finished(table, earlier=True) for table in earlier.complete.values())
     for audio, table in progress_bar(jobs.items(), "recordings", unit="file"):
         try:
-            identity = {"audio": _stamp(audio), "checksum": _checksum(audio)}
+            source = identify(audio)
             analysis = predictor.analyse(audio, channels=channels, whole=bool(extras))
         except SELDError as error:
             yield error
@@ -84,7 +86,12 @@ def predict_files(
             write_labels(draft, analysis.events, label_format=label_format)
         folder.remark(table, {})
         write_extras(folder, table, analysis, extras, heading_degrees)
-        made = {"options": options, "extras": sorted(extras)} | identity
+        made = {
+            "options": options,
+            "extras": sorted(extras),
+            "source": source,
+            "events": len(analysis.whole_events),
+        }
         ambiguity = asdict(analysis.recording.microphone.ambiguity)
         folder.remark(table, made | {"ambiguity": ambiguity, "suffix": audio.suffix})
         yield Finished(table, earlier=False)
@@ -95,36 +102,6 @@ def _with_implied(extras: Collection[str], *, bearings: bool) -> set[str]:
     """The page needs clips, and clips and bearings need the list that names them."""
     implied = {*extras, *(["clips"] if "review" in extras else [])}
     return implied | ({"events"} if bearings or "clips" in implied else set())
-
-
-def _stamp(audio: Path) -> list[int] | None:
-    """A recording's size and time of last change."""
-    status = audio.stat() if audio.is_file() else None
-    return status and [status.st_size, int(status.st_mtime)]
-
-
-def _checksum(audio: Path) -> str | None:
-    return file_checksum(audio) if audio.is_file() else None
-
-
-def _finished_earlier(
-    folder: PredictionFolder, jobs: dict[Path, Path], options: list[Any], extras: Collection[str]
-) -> dict[Path, Finished | SELDError]:
-    """The recordings that have all their results already, or have changed since they got them."""
-    outcomes: dict[Path, Finished | SELDError] = {}
-    wanted = set(extras) - {"review"}
-    for audio, table in jobs.items():
-        made = folder.remarks.get(table, {})
-        if options[0] and made.get("options") == options and wanted <= set(made["extras"]):
-            # Only a file with another stamp is read: it may be a copy with a new time.
-            if made["audio"] != _stamp(audio) and made["checksum"] != _checksum(audio):
-                outcomes[audio] = SELDError(
-                    f"{audio}: has changed since {table} was written; pass `overwrite=True` to "
-                    "replace its results"
-                )
-            elif table.exists():
-                outcomes[audio] = Finished(table, earlier=True)
-    return outcomes
 
 
 def _plan(

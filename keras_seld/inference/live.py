@@ -14,7 +14,7 @@ from keras_seld.inference.streaming import StreamingDetector
 from keras_seld.labels.events import Events
 from keras_seld.labels.tracker import EventChange
 from keras_seld.utils.constants import LABEL_FRAMES_PER_SECOND
-from keras_seld.utils.errors import warn
+from keras_seld.utils.errors import SELDError, warn
 
 _BEHIND_SECONDS = 1.0
 _HEARTBEAT_FRAMES = 10
@@ -59,7 +59,11 @@ def stream_to_json(
     behind = reported = 0.0
     for block in audio.blocks():
         began = time.monotonic()
-        write(detector.push(block))
+        try:
+            write(detector.push(block))
+        except SELDError:
+            write(detector.finish())  # so that each event that has started also ends
+            raise
         behind = max(behind + time.monotonic() - began - len(block) / audio.sample_rate, 0)
         reported = reported if behind else 0.0
         if behind > max(_BEHIND_SECONDS, 2 * reported):

@@ -62,9 +62,17 @@ class PredictionFolder(OutputFolder):
         self._outdated: list[Path] = []
 
     def reserve(
-        self, tables: Mapping[Path, Path], extras: Collection[str], *, overwrite: bool
+        self,
+        tables: Mapping[Path, Path],
+        extras: Collection[str],
+        *,
+        overwrite: bool,
+        again: Collection[Path] = (),
     ) -> None:
-        """Check that the label file of each recording, and its extras, may be written."""
+        """Check that the label file of each recording, and its extras, may be written.
+
+        The results that belong to the label files `again` are replaced even without `overwrite`.
+        """
         parents = {parent for table in tables.values() for parent in table.parents}
         if blocked := [path for path in parents if path.exists() and not path.is_dir()]:
             raise SELDError(f"{listed(blocked)}: is a file; choose another output folder")
@@ -81,7 +89,9 @@ class PredictionFolder(OutputFolder):
             (self.path / SUMMARIES[e] for e in extras if e in SUMMARIES), overwrite=True
         )
         # What a run that was stopped left of a recording's results is simply made again.
-        unfinished = [table for table in tables.values() if self.remarks.get(table) == {}]
+        unfinished = [
+            table for table in tables.values() if self.remarks.get(table) == {} or table in again
+        ]
         leftovers = _with_clips([path for table in unfinished for path in result_files(table)])
         self.require_free(leftovers and set(new).intersection(leftovers), overwrite=True)
         others = dict.fromkeys(new + old).keys() - leftovers

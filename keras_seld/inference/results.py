@@ -20,6 +20,8 @@ from keras_seld.utils.errors import SELDError, warn
 from keras_seld.utils.files import read_text
 from keras_seld.utils.outputs import written_by
 
+_MOST_ATTEMPTS = 5
+
 
 def write_extras(
     folder: PredictionFolder,
@@ -44,7 +46,20 @@ def write_extras(
 
 
 def write_summaries(folder: PredictionFolder, extras: Collection[str]) -> None:
-    """Write the table and the page of all recordings, or renew those of an earlier call."""
+    """Write the table and the page of all recordings, or renew those of an earlier call.
+
+    They are written again if another process has finished a recording in the meantime.
+    """
+    listed = None
+    for _ in range(_MOST_ATTEMPTS):
+        folder.read_record()
+        if folder.remarks == listed:
+            return
+        listed = dict(folder.remarks)
+        _write_summaries(folder, extras)
+
+
+def _write_summaries(folder: PredictionFolder, extras: Collection[str]) -> None:
     paths = {extra: folder.path / name for extra, name in SUMMARIES.items()}
     wanted = [extra for extra, path in paths.items() if extra in extras or folder.owns(path)]
     if not wanted:
@@ -75,6 +90,7 @@ def write_summaries(folder: PredictionFolder, extras: Collection[str]) -> None:
 def _write_clips(folder: PredictionFolder, table: Path, analysis: Analysis) -> None:
     """Each clip is written while it is made, since an event may last for hours."""
     writing: dict[int, tuple[ExitStack, soundfile.SoundFile]] = {}
+    gain = 1 / max(analysis.recording.stats.peak, 1)  # floats may exceed full scale
     with ExitStack() as unfinished:
         for piece, samples in extract_pieces(analysis.recording, analysis.whole_events):
             if piece.event not in writing:
@@ -83,7 +99,7 @@ def _write_clips(folder: PredictionFolder, table: Path, analysis: Analysis) -> N
                 target = stack.enter_context(stack.enter_context(folder.write(path)).open("wb"))
                 file = soundfile.SoundFile(target, "w", SAMPLE_RATE, 1, "PCM_24", format="WAV")
                 writing[piece.event] = stack, stack.enter_context(file)
-            writing[piece.event][1].write(samples.clip(-1, 1))
+            writing[piece.event][1].write((gain * samples).clip(-1, 1))
             if piece.last:
                 writing.pop(piece.event)[0].close()
 

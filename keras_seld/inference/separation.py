@@ -55,15 +55,26 @@ def separate(audio: np.ndarray, microphone: Microphone, sources: Sequence[Source
     products = _products(whitened)
     masks = _masks(products, steering @ whiten.swapaxes(1, 2), audible)
 
-    # Souden's MVDR filter, which gives the target as the first channel hears it.
+    # Souden's MVDR filter, which gives the target as one channel hears it.
+    reference = _reference_channel(microphone, channels, directions[0])
     parts = np.stack([masks[:, 0], 1 - masks[:, 0]], axis=1) @ products.swapaxes(1, 2)
     target, rest = _to_matrices(parts).swapaxes(0, 1)
     loading = 1e-3 * np.trace(target + rest, axis1=1, axis2=2).real + 1e-20
     ratio = np.linalg.solve(rest + loading[:, None, None] * np.eye(len(channels)), target)
     gain = np.trace(ratio, axis1=1, axis2=2).real[:, None, None] + 1e-10
-    filters = (restore[:, :1] @ ratio.conj().swapaxes(1, 2) / gain).astype(np.complex64)
+    filters = (restore[:, reference, None] @ ratio.conj().swapaxes(1, 2) / gain).astype(
+        np.complex64
+    )
     separated = (filters @ whitened)[:, 0] * np.maximum(masks[:, 0], _MASK_FLOOR)
     return librosa.istft(separated, length=len(audio), **framing)
+
+
+def _reference_channel(microphone: Microphone, channels: np.ndarray, direction: np.ndarray) -> int:
+    """The first, or of directional capsules the one that faces the source."""
+    array = microphone.array
+    if array is None or array.capsules == "omni":
+        return 0
+    return int(np.argmax(array.facing[channels] @ direction))
 
 
 def _masks(products: np.ndarray, steering: np.ndarray, audible: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from keras_seld.labels.annotations import recording_stem
 from keras_seld.labels.class_files import find_classes
@@ -37,6 +37,14 @@ from keras_seld.utils.outputs import remarks_on, written_by
 _ClassesByFile: TypeAlias = Mapping[Path, tuple[str, ...] | None]
 
 
+class Pairs(NamedTuple):
+    """The events of each recording, their classes, and the references' classes before any merge."""
+
+    recordings: Recordings
+    classes: tuple[str, ...]
+    reference_classes: tuple[str, ...]
+
+
 def read_pairs(
     references: Path,
     predictions: Path,
@@ -47,15 +55,15 @@ def read_pairs(
     ambiguity: Ambiguity | None,
     merge_into: str | None,
     **distance_options: Any,
-) -> tuple[Recordings, tuple[str, ...]]:
-    """The events of both sides, ready to be scored, and their classes. See `evaluate`."""
+) -> Pairs:
+    """The events of both sides, ready to be scored. `evaluate` explains the arguments."""
     pairs = _pair_files(references, predictions, folds)
     true_classes = _find_classes(pairs, references, predicted=False)
     predicted_classes = _find_classes(pairs.values(), predictions, predicted=True)
     known, stated = merge_classes(predicted_classes.values()), merge_classes(true_classes.values())
     if stated is None and classes is None and (named := classes_named_in(list(pairs))):
-        stated = merge_classes([known, named])
-    names = chosen_classes(classes, stated or known, owner=references)
+        stated = merge_classes([None if known == (ANY_SOUND,) else known, named])
+    names = unmerged = chosen_classes(classes, stated or known, owner=references)
     if known == (ANY_SOUND,) and ANY_SOUND not in names:
         merge_into = ANY_SOUND
     read: Callable[..., dict[Path, Events]] = partial(_read, **distance_options)
@@ -75,7 +83,7 @@ def read_pairs(
     for path, predicted in pairs.items():
         own = ambiguity or Ambiguity(**remarks.get(predicted, {}).get("ambiguity", {}))
         recordings[str(path)] = (truths.pop(path).folded(own), guesses.pop(predicted).folded(own))
-    return recordings, names
+    return Pairs(recordings, names, unmerged)
 
 
 def _pair_files(references: Path, predictions: Path, folds: Collection[int]) -> dict[Path, Path]:

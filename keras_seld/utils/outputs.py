@@ -44,8 +44,9 @@ class OutputFolder:
     def __init__(self, path: Path, command: str, *, record_beside: bool = False) -> None:
         self.path, self.command = path, command
         self._homes = [path / RECORD_FOLDER, folder_beside(path)]
+        self._open_drafts: set[str] = set()
         self._home = self._homes[1 if record_beside else 0]
-        self._read_record()
+        self.read_record()
 
     def owns(self, path: Path) -> bool:
         """Whether this command wrote the file, and nobody has changed it since."""
@@ -73,6 +74,8 @@ class OutputFolder:
         """
         existing = [path for path in paths if os.path.lexists(path)]
         if foreign := [path for path in existing if not self.owns(path)]:
+            self.read_record()
+        if foreign := [path for path in foreign if not self.owns(path)]:
             raise SELDError(
                 f"{listed(foreign, most=3)}: not written by {self.command}, or changed since, and "
                 "such a file is never replaced; move it away, or choose another output folder"
@@ -94,7 +97,7 @@ class OutputFolder:
         except filelock.Timeout:
             raise SELDError(f"{self.path}: is in use by another process") from None
         with lock:
-            self._read_record()
+            self.read_record()
             self._remove_drafts(older_than_seconds=0)
             self._install_finished_tree()
             yield
@@ -161,7 +164,8 @@ class OutputFolder:
     def _name(self, path: Path) -> str:
         return path.relative_to(self.path).as_posix()
 
-    def _read_record(self) -> None:
+    def read_record(self) -> None:
+        """Read what is recorded now, also by other processes that share the folder."""
         self._checksums: dict[str, set[str]] = defaultdict(set)
         self.remarks: dict[Path, dict[str, Any]] = {}
         for record in filter(Path.is_file, (home / "files.jsonl" for home in self._homes)):
@@ -197,16 +201,19 @@ class OutputFolder:
         self._home.mkdir(parents=True, exist_ok=True)
         self._remove_drafts(older_than_seconds=_ABANDONED_SECONDS)
         workshop = Path(tempfile.mkdtemp(prefix=f"draft-{self.command}-", dir=self._home))
+        self._open_drafts.add(workshop.name)
         try:
             yield workshop
         finally:
+            self._open_drafts.remove(workshop.name)
             shutil.rmtree(workshop, ignore_errors=True)
 
     def _remove_drafts(self, *, older_than_seconds: float) -> None:
         """A command that takes no lock may share the folder, so it leaves recent drafts alone."""
         for draft in self._home.glob(f"draft-{self.command}-*"):
             with suppress(OSError):
-                if time.time() - draft.stat().st_mtime >= older_than_seconds:
+                old = time.time() - draft.stat().st_mtime >= older_than_seconds
+                if old and draft.name not in self._open_drafts:
                     shutil.rmtree(draft)
 
     def _destinations(self, tree: Path) -> dict[Path, Path]:

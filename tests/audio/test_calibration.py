@@ -75,3 +75,9 @@ def test_claps_from_one_place_or_none_give_no_rotation():
     assert found.problems and found.setup is None
     with pytest.raises(SELDError, match="has 0 claps"):
         calibrate(np.tile(0.1 * gains(0, 0), (RATE, 1)), RATE, channels=MicSetup())
+
+
+def test_a_file_of_the_capsules_alone_is_counted_from_its_own_channels():
+    audio = claps("respeaker-usb")
+    audio[:, 1] = 0
+    assert calibrate(audio, RATE, channels="respeaker-usb").problems[0] == "Channel 2 is dead."

@@ -119,6 +119,23 @@ def test_the_array_file_of_a_recording_comes_before_the_option(trained, tmp_path
     assert keras_seld.check_dataset(tmp_path, config).direction_error_degrees < 8
 
 
+def test_a_preset_of_the_same_device_keeps_the_mount_that_a_file_states(trained, tmp_path):
+    board = microphone("respeaker-usb", rotate_degrees=90)
+    soundfile.write(tmp_path / "a.wav", board_audio(board), 16_000)
+    write_array(tmp_path / "a.array.toml", board.capsules_alone)
+    events = keras_seld.predict(trained, tmp_path / "a.wav", channels="respeaker-usb")
+    assert median_error(events, board.ambiguity) < 8
+
+
+def test_an_option_that_contradicts_a_subfolder_is_refused(tflite, tmp_path, capsys):
+    (tmp_path / "in/day").mkdir(parents=True)
+    soundfile.write(tmp_path / "in/day/a.wav", AMBIX, RATE)
+    write_array(tmp_path / "in/day/array.toml", microphone("respeaker-4mic"))
+    options = ["--out", tmp_path / "out", "--channels", "respeaker-usb"]
+    assert cli("predict", tflite, tmp_path / "in", *options) == 1
+    assert "states another array" in capsys.readouterr().err
+
+
 def test_scenes_of_random_arrays_state_each_one_and_train_one_model(tmp_path):
     write_built_in_sounds(tmp_path / "sounds", clips_per_class=3)
     (tmp_path / "scenes.toml").write_text(

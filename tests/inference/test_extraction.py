@@ -53,6 +53,14 @@ def test_many_small_matrices_are_inverted_as_lapack_does_it(size):
     np.testing.assert_allclose(logarithms, np.linalg.slogdet(matrices)[1], atol=1e-4)
 
 
+@pytest.mark.parametrize("azimuth", [90, -90])
+def test_a_source_behind_one_cardioid_is_heard_through_the_other(azimuth):
+    sound = talker(0)
+    audio = sound[:, None] * (1 + np.sign(azimuth) * np.array([1, -1])) / 2
+    (clip,) = extract(audio, [event(1, [azimuth] * 30)], RATE, channels="stereo")
+    assert np.std(clip - sound) < 0.3 * sound.std()
+
+
 def test_a_clip_follows_its_source_without_a_seam():
     moving, still = talker(0, 10), talker(1, 10)
     azimuths = np.linspace(-100, 100, len(moving))

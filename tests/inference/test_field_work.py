@@ -1,5 +1,6 @@
 import csv
 import os
+import shutil
 import struct
 
 import numpy as np
@@ -8,8 +9,10 @@ import soundfile
 
 import keras_seld
 from keras_seld import Config, Predictor, SELDError
+from keras_seld.audio.array_file import write_array
 from keras_seld.cli import main
 from keras_seld.datasets.loading import load_corpus
+from keras_seld.inference.folders import predict_files
 from keras_seld.metrics.event_scores import event_f_score
 from tests.support import CLASSES, RATE, events_of, scene
 
@@ -97,6 +100,53 @@ def test_a_growing_folder_is_continued(tflite, tmp_path, capsys):
     assert predict(tflite, tmp_path, out, "--overwrite") == 0
     assert [path.name for path in out.glob("*.clips/*")] == ["notes.txt"]
     assert rows_of(out / "_all.events.csv") == []
+
+
+def test_lost_results_are_made_again_and_others_are_never_taken_for_them(tflite, tmp_path, capsys):
+    out, first, second = tmp_path / "out", tmp_path / "north/a.wav", tmp_path / "south/a.wav"
+    record(first)
+    assert predict(tflite, first, out, "--clips") == 0
+    rows = rows_of(out / "_all.events.csv")
+    shutil.rmtree(out / "a.clips")
+    assert predict(tflite, first, out, "--clips") == 0
+    assert rows_of(out / "_all.events.csv") == rows and (out / rows[0]["clip"]).exists()
+
+    second.parent.mkdir()
+    soundfile.write(second, AUDIO[::-1], RATE)
+    shutil.copystat(first, second)
+    assert predict(tflite, second, out, "--clips") == 1
+    assert f"holds the results of {first}" in capsys.readouterr().err
+    write_array(first.with_suffix(".array.toml"), keras_seld.MicArray())
+    assert predict(tflite, first, out, "--clips") == 1
+    assert "its array file has changed" in capsys.readouterr().err
+
+
+def test_the_table_has_the_events_of_all_that_share_a_folder(tflite, tmp_path):
+    for name in "ab":
+        record(tmp_path / f"{name}.wav")
+    slow = predict_files(
+        Predictor(tflite), [tmp_path / "a.wav"], tmp_path / "out", extras=["events"]
+    )
+    next(slow)
+    assert predict(tflite, tmp_path / "b.wav", tmp_path / "out", "--events") == 0
+    assert not list(slow)
+    assert {row["file"] for row in rows_of(tmp_path / "out/_all.events.csv")} == {"a.wav", "b.wav"}
+
+
+def test_clips_of_floats_over_full_scale_are_not_clipped(tflite, tmp_path):
+    soundfile.write(tmp_path / "a.wav", 4 * AUDIO / np.abs(AUDIO).max(), RATE, "FLOAT")
+    assert predict(tflite, tmp_path / "a.wav", tmp_path / "out", "--clips") == 0
+    clips = np.concatenate([soundfile.read(path)[0] for path in tmp_path.glob("out/a.clips/*")])
+    assert np.abs(clips).max() > 0.3 and np.mean(np.abs(clips) > 0.999) < 1e-4
+
+
+def test_sounds_without_classes_are_scored_and_compared_on_named_labels(tflite, tmp_path):
+    for name in "ab":
+        record(tmp_path / f"in/{name}.wav")
+        keras_seld.write_event_list(tmp_path / f"truth/{name}.csv", events_of(ROWS), CLASSES)
+    assert predict(tflite, tmp_path / "in", tmp_path / "out", "--any-sound") == 0
+    scores = keras_seld.evaluate(tmp_path / "truth", tmp_path / "out", against=tmp_path / "out")
+    assert scores.f_score > 0.8
 
 
 def test_corrections_in_audacity_can_be_trained_on(tflite, tmp_path):

@@ -208,3 +208,17 @@ def test_the_command_prints_while_it_listens_and_ends_cleanly(tflite, ending):
         assert (process.wait(60), process.stderr.read()) == (0, b"")
         if ending == "end of input":
             assert json.loads(process.stdout.readlines()[-1])["frame"] == 32
+
+
+def test_an_open_event_ends_when_bad_audio_ends_the_stream():
+    audio, out = plane_wave(30, 0, seconds=12), io.StringIO()
+    audio[-1] = np.nan
+    with pytest.raises(SELDError, match="NaN"):
+        stream_to_json(Intensity(), piped(wav(audio, "FLOAT")), out, events=True)
+    types = [json.loads(line)["type"] for line in out.getvalue().splitlines()]
+    assert types.count("start") == types.count("end") > 0
+
+
+def test_calibration_takes_the_format_from_the_header_of_a_stream():
+    content = with_chunk(wav(AUDIO[:RATE]), b"bext", track_tags("WXYZ"))
+    assert piped(content).microphone(None).order == "fuma"

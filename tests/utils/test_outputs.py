@@ -64,6 +64,15 @@ def test_a_move_that_is_interrupted_is_completed_by_the_next_run(tmp_path, monke
     assert not list(tmp_path.glob(".keras-seld/draft-*"))
 
 
+def test_a_file_that_is_open_for_hours_is_not_taken_for_abandoned(tmp_path):
+    folder = OutputFolder(tmp_path, "make")
+    with folder.write(tmp_path / "slow") as draft:
+        draft.write_text("1")
+        os.utime(draft.parent, (0, 0))
+        folder.write_text(tmp_path / "quick", "2")
+    assert contents(tmp_path) == {"slow": "1", "quick": "2"}
+
+
 def test_a_record_cannot_name_files_outside_its_folder(tmp_path):
     (tmp_path / "mine").write_text("mine")
     (tmp_path / "out/.keras-seld").mkdir(parents=True)
