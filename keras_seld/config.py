@@ -86,7 +86,7 @@ class Selection(Settings):
     Args:
         folds: The numbers after `fold` at the start of file names.
         rooms: The numbers after `room` in file names.
-        files: Names or patterns, such as `"kitchen/*"`, within a dataset.
+        files: Names or patterns, such as `"kitchen/*"`, within a dataset; or absolute paths.
 
     Example:
         >>> keras_seld.Config(split={"validation": {"rooms": [4]}}).split.validation

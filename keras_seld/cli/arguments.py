@@ -103,6 +103,7 @@ def _make_stereo(parser: ArgumentParser) -> None:
     add("--clip-seconds", type=float, metavar="N", help="default: 5")
     add("--seed", type=int, metavar="N")
     _add_channels(parser)
+    _add_classes(parser)
     _add_overwrite(parser)
 
 

@@ -56,6 +56,7 @@ def calibrate(arguments: Namespace) -> int:
         found = keras_seld.calibrate(arguments.audio, channels=channels)
     else:
         source = _standard_input(arguments, as_microphone(channels or AMBIX))
+        channels = source.microphone(channels)
         blocks, wanted = [np.empty((0, source.channel_count), np.float32)], arguments.seconds
         for block in source.blocks():
             blocks.append(block)
@@ -76,7 +77,7 @@ def cache(arguments: Namespace) -> None:
 
 
 def make_stereo(arguments: Namespace) -> None:
-    options = given(arguments, "rotations", "clip_seconds", "seed", "overwrite")
+    options = given(arguments, "rotations", "clip_seconds", "seed", "classes", "overwrite")
     channels = channels_from(arguments, AMBIX)
     count = keras_seld.make_stereo(arguments.dataset, arguments.out, channels=channels, **options)
     _show(f"Wrote {count} clips to {arguments.out}", arguments)

@@ -24,6 +24,7 @@ _SPLIT_FOLDERS: dict[Split, str] = {
     "validation": r"dev-val(-.*)?|val(id|idation)?",
     "test": r"dev-test(-.*)?|test(ing)?|eval(uation)?|(foa|mic|stereo)_eval",
 }
+_UNLABELLED_TREES = {"foa_eval", "mic_eval", "stereo_eval"}
 _GENERATOR_STAGES = (
     "target_interf",
     "target_noiseless",
@@ -59,6 +60,11 @@ class Recording:
     @property
     def room(self) -> int | None:
         return room_number(self.audio.stem)
+
+    @property
+    def needs_labels(self) -> bool:
+        """DCASE's evaluation files come without any."""
+        return _UNLABELLED_TREES.isdisjoint(self.audio.parts)
 
     @property
     def folder_split(self) -> Split | None:

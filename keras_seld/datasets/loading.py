@@ -17,7 +17,7 @@ from keras_seld.datasets.cache import CachedAudio, FeatureCache
 from keras_seld.datasets.copies import find_copies
 from keras_seld.datasets.layouts import SPLITS, Recording, Split, find_recordings, label_path
 from keras_seld.datasets.locating import fill_directions
-from keras_seld.datasets.splits import assign_splits, hold_out
+from keras_seld.datasets.splits import assign_splits, hold_out, uncut_names
 from keras_seld.features import Inputs, feature_extractor
 from keras_seld.labels.annotations import has_predicted_directions
 from keras_seld.labels.class_files import find_classes
@@ -30,8 +30,6 @@ from keras_seld.utils.parallel import map_in_threads
 
 Datasets: TypeAlias = PathLike | Sequence[PathLike]
 Severity: TypeAlias = Literal["error", "warning"]
-
-_UNLABELLED_TREES = {"foa_eval", "mic_eval", "stereo_eval"}
 
 
 @dataclass(frozen=True)
@@ -126,7 +124,8 @@ def load_corpus(
     assigned = assign_splits(recordings, config.split)
     wanted = [recording for recording, split in assigned.items() if split in splits]
     unread = [recording for recording, split in assigned.items() if split not in splits]
-    classes, own_classes = _resolve_classes(roots, recordings, config)
+    readable = [r for r in recordings if assigned.get(r) != "test" or "test" in splits]
+    classes, own_classes = _resolve_classes(roots, readable or recordings, config)
     labels = _read_labels(wanted, own_classes, classes, config)
 
     cache = FeatureCache(config.data.cache_dir)
@@ -154,7 +153,7 @@ def load_corpus(
                 estimated = has_predicted_directions(recording.labels)
             events = events.folded(audio.extractor.microphone.ambiguity)
             examples.append(Example(recording, assigned[recording], events, audio, estimated))
-        elif recording.labels or _UNLABELLED_TREES.isdisjoint(recording.audio.parts):
+        elif recording.needs_labels or recording.labels:
             faults = [part for part in (audio, events) if isinstance(part, SELDError)]
             problems += [Problem("error", str(fault)) for fault in faults]
 
@@ -181,9 +180,10 @@ def _resolve_classes(
             stated[root] = classes_named_in(files)
     known, renaming = merge_classes(stated.values()), config.data.rename_classes or {}
     class_positions(list(renaming), known or (), owner="data.rename_classes")
-    known = known and rename_classes(known, renaming)[0]
-    classes = chosen_classes(config.classes, known, owner=roots[0])
-    return classes, {root: names or classes for root, names in stated.items()}
+    renamed = known and rename_classes(known, renaming)[0]
+    classes = chosen_classes(config.classes, renamed, owner=roots[0])
+    unstated = known if known and renaming else classes
+    return classes, {root: names or unstated for root, names in stated.items()}
 
 
 def _read_labels(
@@ -252,8 +252,21 @@ def _with_validation(
             "add recordings, or choose some with split.validation in the config"
         )
         return examples, [Problem("warning", shortfall)]
-    chosen = set(held)
+    chosen = _with_relatives(set(held), training)
     return [replace(e, split="validation") if e.recording in chosen else e for e in examples], []
+
+
+def _with_relatives(held: set[Recording], examples: Sequence[Example]) -> set[Recording]:
+    """The recordings with their copies, and with the parts that other datasets cut from them."""
+    uncut = uncut_names([example.recording.audio for example in examples])
+    names = {uncut.get(recording.audio) for recording in held} - {None}
+    digests = {e.audio.digest for e in examples if e.recording in held and not e.audio.silent}
+    return held | {
+        e.recording
+        for e in examples
+        if e.audio.digest in digests
+        or ("__" in e.recording.audio.stem and uncut.get(e.recording.audio) in names)
+    }
 
 
 def _copy_problem(copies: Sequence[Recording], splits: Mapping[Recording, Split]) -> Problem:

@@ -123,6 +123,7 @@ def _selects(rule: Selection, recording: Recording) -> bool:
     return (
         recording.fold in rule.folds
         or recording.room in rule.rooms
+        or str(recording.audio) in rule.files
         or any(
             name == pattern or fnmatch(name, pattern) for pattern in rule.files for name in names
         )
@@ -134,7 +135,7 @@ def _refuse_unmarked_folds(recordings: Sequence[Recording]) -> None:
     flat = [
         r
         for r in recordings
-        if r.audio.parent.name in ("foa_dev", "mic_dev") and r.fold is not None
+        if r.audio.parent.name in ("foa_dev", "mic_dev", "stereo_dev") and r.fold is not None
     ]
     if len(folds := sorted({r.fold for r in flat if r.fold is not None})) > 1:
         raise SELDError(

@@ -8,6 +8,7 @@ import numpy as np
 import soxr
 
 from keras_seld.audio.acoustics import microphone_response, static_trajectory
+from keras_seld.audio.array_file import is_device
 from keras_seld.audio.mic_setup import MicSetup
 from keras_seld.audio.microphones import AMBIX, MicArray, Microphone
 from keras_seld.audio.reader import AudioReader
@@ -36,24 +37,28 @@ def recorded_windows(
     wanted = max(wanted, _FEWEST_WINDOWS)
     files = files[:: math.ceil(len(files) / wanted)]
     target = info.microphone if info.microphone.array else AMBIX
-    windows = []
-    for file in files:
-        audio = AudioReader(file, declared=declared, default=info.microphone)
-        ours, theirs = target.array, audio.microphone.array
-        if not (
-            theirs and ours.same_device(theirs)
-            if ours
-            else not isinstance(audio.microphone, MicArray)
-        ):
+    readers = [AudioReader(file, declared=declared, default=info.microphone) for file in files]
+    fitting = [audio for audio in readers if _can_calibrate(audio.microphone, target)]
+    # A dataset may mix microphones, so only a file that was named has to fit.
+    for audio, file in zip(readers, files, strict=True):
+        if audio not in fitting and (file in places or not fitting):
             raise SELDError(f"{audio.name}: cannot calibrate an export for another microphone")
+    windows = []
+    for audio in fitting:
         audio.check_format()
         latest = max(audio.label_frames - info.window_label_frames, 0)
-        count = min(wanted // len(files), latest // info.window_label_frames + 1)
+        count = min(wanted // len(fitting), latest // info.window_label_frames + 1)
         starts = ((np.arange(count) + 0.5) * latest / count).astype(int) * info.label_frame_samples
         spans = [(start, start + info.window_samples) for start in starts]
         blocks = audio.blocks(info.sample_rate, target)
         windows += [_as_input(span, info.microphone) for span in read_spans(blocks, spans)]
     return windows
+
+
+def _can_calibrate(recorded: Microphone, target: Microphone) -> bool:
+    if target.array:
+        return is_device(recorded, target.array)
+    return not isinstance(recorded, MicArray)
 
 
 def generated_windows(info: ModelInfo) -> list[np.ndarray]:

@@ -16,9 +16,9 @@ from keras_seld.audio.reader import AudioReader
 from keras_seld.audio.spans import read_spans
 from keras_seld.datasets.layouts import Recording, find_recordings
 from keras_seld.labels.class_files import find_classes, write_classes
-from keras_seld.labels.classes import chosen_classes
+from keras_seld.labels.classes import Classes, chosen_classes
 from keras_seld.labels.events import Events
-from keras_seld.labels.files import read_label_files, write_labels
+from keras_seld.labels.files import classes_named_in, read_label_files, write_labels
 from keras_seld.synthesis.sounds import write_wav
 from keras_seld.synthesis.synthesizer import require_apart
 from keras_seld.utils.constants import (
@@ -34,6 +34,7 @@ from keras_seld.utils.outputs import OutputFolder
 from keras_seld.utils.parallel import map_in_threads
 from keras_seld.utils.settings import Settings
 
+_SPLIT_FOLDERS = {"validation": "dev-val", "test": "dev-test"}
 _TO_STEREO = np.array([[1, 1], [1, -1], [0, 0], [0, 0]], np.float32)
 
 
@@ -58,6 +59,7 @@ def make_stereo(
     clip_seconds: float = 5.0,
     seed: int = 0,
     channels: Channels | None = None,
+    classes: Classes | None = None,
     overwrite: bool = False,
 ) -> int:
     """Cut an ambisonic dataset into stereo clips, each heard facing a random way.
@@ -72,6 +74,7 @@ def make_stereo(
         clip_seconds: The length of a clip. Defaults to 5.
         seed: The same seed gives the same clips. Defaults to 0.
         channels: The dataset's channel order. Defaults to what its files say, or else AmbiX.
+        classes: The class names, or their count. Defaults to the dataset's own.
         overwrite: Whether to replace the files of an earlier call. Defaults to `False`.
 
     Returns:
@@ -88,28 +91,35 @@ def make_stereo(
     request, root = _Request.parse(values, origin="make_stereo"), Path(dataset)
     folder = OutputFolder(Path(out).resolve(), "make-stereo")
     require_apart(folder.path, [root])
-    recordings, _ = find_recordings(root)
-    classes = chosen_classes(None, find_classes(root), owner=root)
-    tables = read_label_files(filter(None, (r.labels for r in recordings)), classes=classes)
-    sources = []
-    for number, recording in enumerate(recordings):
-        events = (
-            tables[recording.labels]
-            if recording.labels
-            else SELDError(f"{recording.audio}: no labels")
-        )
-        if isinstance(events, SELDError):
-            raise events
-        sources.append(_Source(recording, events, number))
+    sources, names = _read_sources(root, classes)
     with folder.locked():
         fixed = [folder.path / name for name in (CLASSES_FILE, ARRAY_FILE)]
         folder.require_free([*folder.files(), *fixed], overwrite=overwrite)
         with folder.write_tree() as draft:
             write = partial(_write_clips, folder=draft, request=request, channels=channels)
             count = sum(map_in_threads(write, sources, "recordings"))
-            write_classes(draft, classes)
+            write_classes(draft, names)
             write_array(draft / ARRAY_FILE, STEREO)
     return count
+
+
+def _read_sources(root: Path, classes: Classes | None) -> tuple[list[_Source], tuple[str, ...]]:
+    """The recordings with their events, and the classes that those are numbered by."""
+    recordings = [r for r in find_recordings(root)[0] if r.labels or r.needs_labels]
+    files = [recording.labels for recording in recordings if recording.labels]
+    stated = find_classes(root) or (classes_named_in(files) if classes is None else None)
+    names = chosen_classes(classes, stated, owner=root)
+    tables = read_label_files(files, classes=stated or names)
+    sources = []
+    for number, recording in enumerate(recordings):
+        if recording.labels is None:
+            raise SELDError(f"{recording.audio}: no labels")
+        if isinstance(events := tables[recording.labels], SELDError):
+            raise events
+        if np.isnan(events.direction).any():
+            raise SELDError(f"{recording.labels}: some events have no direction to rotate")
+        sources.append(_Source(recording, events.with_classes(names, owner=root), number))
+    return sources, names
 
 
 def _write_clips(
@@ -127,8 +137,9 @@ def _write_clips(
         (start * LABEL_FRAME_SAMPLES, (start + size) * LABEL_FRAME_SAMPLES) for start in starts
     ]
     inner = [part for part in Path(recording.name).parent.parts if not FOA_FOLDER.fullmatch(part)]
-    if recording.folder_split == "test" and not inner:  # as the folder that was left out said
-        inner = ["dev-test"]
+    split = recording.folder_split
+    if split in _SPLIT_FOLDERS and Recording(Path(), Path(*inner, "a"), None).folder_split != split:
+        inner.insert(0, _SPLIT_FOLDERS[split])  # as a folder that was left out said
     for start, audio in zip(
         starts, read_spans(reader.blocks(SAMPLE_RATE, AMBIX), spans), strict=True
     ):

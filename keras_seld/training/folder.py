@@ -72,10 +72,12 @@ class RunFolder(OutputFolder):
         stored = self._run_to_resume()
         if not stored or config.format_version > 1 or config.split.validation is not None:
             return config
-        roots = [Path(root) for root in stored["config"]["data"]["datasets"]]
+        moves = zip(stored["config"]["data"]["datasets"], config.data.datasets, strict=False)
         names = [
-            next(path.relative_to(root).as_posix() for root in roots if path.is_relative_to(root))
+            str(Path(new) / path.relative_to(old))
+            for old, new in moves
             for path in map(Path, stored["split"]["validation"])
+            if path.is_relative_to(old)
         ]
         return config.updated(split={"validation": {"files": names} if names else "none"})
 

@@ -241,10 +241,13 @@ class _Run(keras.callbacks.Callback):
                     self._kept.set_weights(self._average)
             model.set_weights(self._kept.get_weights())
             validation = Validation(model, examples, overlap=True)
-            model.set_weights(last)
             if self._config.training.fit_decoding:
                 store_decoding(self._kept, validation)
             validation.info = describe(self._kept)
+            if validation.info.unnamed_as_other:  # which sources are unnamed depends on thresholds
+                model.set_weights(self._kept.get_weights())
+                validation = Validation(model, examples, overlap=True)
+            model.set_weights(last)
             log(f"Validation SELD score of the kept model: {validation.scores().seld_score:.3f}")
             self._save_kept()
             report_axes(validation.axis_correlations())

@@ -11,7 +11,7 @@ from keras_seld.datasets.layouts import Split
 from keras_seld.datasets.loading import Datasets, Example
 from keras_seld.inference.runners import BATCH_WINDOWS, KerasRunner
 from keras_seld.inference.windows import plan_windows
-from keras_seld.labels.tracks import smooth_tracks
+from keras_seld.labels.tracks import fold_tracks, smooth_tracks
 from keras_seld.metrics import Scores, score
 from keras_seld.training.compiling import as_loss
 from keras_seld.training.pipeline.clips import cut_clip
@@ -59,8 +59,10 @@ class Validation:
             some = windows[first : first + _WINDOWS_AT_ONCE]
             clips = [cut_clip(examples[i], w.start, size, layout) for i, w in some]
             output = runner.run([clip.extractor.to_features(clip.planes) for clip in clips])
-            for (index, window), tracks in zip(some, layout.split(output), strict=True):
-                parts[index].append(window.own(tracks))
+            found = layout.split(self.info.with_unnamed(output))
+            for (index, window), tracks in zip(some, found, strict=True):
+                ambiguity = examples[index].audio.extractor.microphone.ambiguity
+                parts[index].append(fold_tracks(window.own(tracks), ambiguity))
             if callable(getattr(model, "loss", None)):
                 weights = np.stack([clip.weights for clip in clips])
                 mean = as_loss(model.loss)(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from keras_seld import Config, SELDError, read_labels
+from keras_seld import Config, SELDError, make_stereo, read_labels
 from keras_seld.datasets.checks import load_checked
 from keras_seld.datasets.layouts import Recording
 from keras_seld.datasets.loading import load_corpus
@@ -183,3 +183,54 @@ def test_predictions_are_never_taken_for_labels(tmp_path, place):
         [0, 1, 2, 3, 6, 7, 8, 9],
     )
     assert f"b.wav: no labels; {output.path / 'b.csv'} was written by predict" in problem.message
+
+
+def test_a_dataset_without_classes_is_numbered_as_the_others_before_renaming(tmp_path):
+    roots = [write_dataset(tmp_path / str(n), 2, 0, 2, first_seed=9 * n) for n in range(2)]
+    (roots[0] / "classes.txt").write_text("female\nmale\ndoor")
+    (roots[1] / "classes.txt").unlink()
+    config = Config(data={"rename_classes": {"female": "speech", "male": "speech"}})
+    corpus = load_corpus(roots, config)
+    assert corpus.classes == ("speech", "door") and len(corpus.examples) == 4
+    assert not any(example.events.class_index.any() for example in corpus.examples)
+
+
+def test_parts_and_copies_of_a_held_out_recording_are_held_out_too(tmp_path):
+    real = write_dataset(tmp_path / "real", 4, 0, 2)
+    make_stereo(real, tmp_path / "stereo", rotations=1)
+    shutil.copytree(real, tmp_path / "copy")
+    corpus = load_corpus([real, tmp_path / "stereo", tmp_path / "copy"], Config())
+    rooms = [[e.recording.room for e in corpus.split(name)] for name in ("train", "validation")]
+    assert len(rooms[1]) == 3 and set(rooms[0]).isdisjoint(rooms[1])
+    assert {problem.severity for problem in corpus.problems} == {"warning"}
+
+
+@pytest.mark.parametrize(("name", "split"), [("test", "test"), ("val", "validation")])
+def test_stereo_clips_keep_the_split_that_the_dataset_is_named_for(tmp_path, name, split):
+    write_recording(tmp_path / name / "site/a.wav", seconds=1)
+    make_stereo(tmp_path / name, tmp_path / "stereo", rotations=1, classes=2)
+    assert [e.split for e in load_corpus(tmp_path / "stereo", Config()).examples] == [split]
+
+
+def test_stereo_clips_of_the_2020_layout_need_their_folds_named(tmp_path):
+    real = write_tree(tmp_path / "real", ["fold1_room1_mix001", "fold2_room1_mix001"])
+    write_recording(real / "foa_eval/mix001.wav", tmp_path / "unused.csv", 1)
+    assert make_stereo(real, tmp_path / "stereo", rotations=1, classes=2) == 2
+    with pytest.raises(SELDError, match=r"split\.test"):
+        load_corpus(tmp_path / "stereo", Config())
+
+
+def test_test_labels_add_no_class_to_training(tmp_path):
+    for seed, name in enumerate(["train", "test"]):
+        write_recording(tmp_path / name / "a.wav", seconds=1, seed=seed)
+        (tmp_path / name / "a.csv").write_text(f"class,onset,offset\nonly {name},0,0.4\n")
+    assert load_corpus(tmp_path, Config(), ["train"]).classes == ("only train",)
+    assert load_corpus(tmp_path, Config()).classes == ("only test", "only train")
+
+
+def test_an_absolute_path_selects_one_of_two_namesakes(tmp_path):
+    for seed, name in enumerate(["p", "q"]):
+        write_recording(tmp_path / name / "a.wav", seconds=1, seed=seed)
+    config = TWO.updated(split={"validation": {"files": [str(tmp_path.resolve() / "q/a.wav")]}})
+    corpus = load_corpus([tmp_path / "p", tmp_path / "q"], config)
+    assert [example.split for example in corpus.examples] == ["train", "validation"]

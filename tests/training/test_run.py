@@ -48,7 +48,7 @@ def test_what_a_run_leaves(trained):
 
 @pytest.mark.backends
 def test_a_run_that_is_killed_at_random_ends_as_an_unbroken_one(dataset, tmp_path):
-    config = tiny_config("conv_conformer", training={"epochs": 12}, augment={"mix": 0.5})
+    config = tiny_config("conv_conformer", training={"epochs": 25}, augment={"mix": 0.5})
     (tmp_path / "tiny.toml").write_text(config.to_toml())
     train(dataset, tmp_path / "unbroken", config)
     run, delays = tmp_path / "broken", random.Random(0)
@@ -71,7 +71,7 @@ def test_a_run_that_is_killed_at_random_ends_as_an_unbroken_one(dataset, tmp_pat
             process.send_signal(stop)
             assert "Traceback" not in process.stderr.read()
             assert process.wait() == status
-    assert 1 < len(log_of(run)) < 12
+    assert 1 < len(log_of(run)) < 25
     train(dataset, run, config)
     assert_same_weights(run, tmp_path / "unbroken")
     assert [row["loss"] for row in log_of(run)] == [
