@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 Model: TypeAlias = "keras.Model | PathLike | Runner"
 
-BATCH_WINDOWS = 6
+BATCH_WINDOWS = 4
 """How many windows are best given at once. Those of a minute then spread evenly over cores."""
 
 _LARGEST_INFO_BYTES = 2**20
