@@ -81,7 +81,7 @@ def _is_edited(folder: PredictionFolder, table: Path) -> bool:
 
 def _stamp(audio: Path) -> list[Any] | None:
     status = audio.stat() if audio.is_file() else None
-    return status and [str(audio.resolve()), status.st_size, int(status.st_mtime)]
+    return status and [str(audio.resolve()), status.st_size, status.st_mtime_ns]
 
 
 def _checksum(audio: Path) -> str | None:
